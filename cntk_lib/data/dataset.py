@@ -17,6 +17,7 @@ from cntk_lib.data.numerals import is_number
 from cntk_lib.data.tables import Table, quoted, read_table
 
 PathLike = str | os.PathLike[str]
+_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 
 
 @dataclass(frozen=True)
@@ -155,11 +156,10 @@ class _Reader:
         x = values[:, : len(columns)]
         textual = np.isnan(x).all(0).any()
         table.refuse(np.isnan(x), columns, "leave text columns out with --ignore" * int(textual))
-        last_row, sums = np.nan_to_num(values[-1]), np.nansum(values[:-1], 0)
-        if len(values) > 3 and last_row.any() and np.allclose(last_row, sums, rtol=0.01, atol=0):
+        if summary := _summary_in_last_row(np.nan_to_num(values)):
             self.notes.append(
-                f"{table.path}: row {table.rows[-1]} is the sum of the rows above, and was used "
-                "as a point; if it is a total, delete it"
+                f"{table.path}: row {table.rows[-1]} is the {summary} of the rows above, and was "
+                "used as a point; if it is a footer, delete it"
             )
         return x, self._column_of_labels(table, last[0], values[:, -1]) if last else None
 
@@ -190,7 +190,23 @@ class _Reader:
         if not self.classes and (textual.mean() <= 0.5 or np.mean(numeric) > 0.5):
             hint = "if the labels are classes, give --task classification"
             table.refuse(textual[:, None], [column], hint)
-        return table.cells(column)
+        cells = table.cells(column)
+        if len(gaps := np.flatnonzero(np.isin(cells, _MISSING))):
+            self.notes.append(
+                f"{table.place(gaps[0], column)}: took {quoted(cells[gaps[0]])} for a class; "
+                "if it marks a missing label, delete such rows"
+            )
+        return cells
+
+
+def _summary_in_last_row(values: np.ndarray) -> str | None:
+    above, last = values[:-1], values[-1]
+    if len(above) < 3 or not last.any():
+        return None
+    if np.allclose(last, above.sum(0), rtol=0.01, atol=0):
+        return "sum"
+    spread = np.ptp(above, axis=0)
+    return "mean" if spread.any() and (abs(last - above.mean(0)) <= spread / 200).all() else None
 
 
 def _checked_points(x: np.ndarray, shape: Sequence[int] | None, path: Path) -> np.ndarray:

@@ -138,6 +138,11 @@ def read_table(
     if guessed and any(map(numerals.is_number, layout.rows[top])):
         notes.append(f"{path}: took row {top + 1}, which holds numbers, for {role}")
     names = None if header is None else texts[codes[header]].tolist()
+    if names and len(layout.rows[top]) == len(names) - 1:
+        # R's write.table numbers the rows, and leaves that column out of the header.
+        first, last = texts[codes[rows, 0]], texts[codes[rows, -1]]
+        if all(last) and all(cell == str(k) for k, cell in enumerate(first, 1)):
+            names = ["", *names[:-1]]
     return Table(path, names, rows + 1, codes[rows], texts, layout.delimiter)
 
 

@@ -36,6 +36,9 @@ VARIANTS = {
     "spaces": CLEAN.replace(",", " , "),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "index": "".join(f"{k},{s}\n" for k, s in zip(["", 0, 1, 2], CLEAN.splitlines(), strict=True)),
+    "R's index, not in the header": "".join(
+        f'"{k}",{s}\n' if k else f"{s}\n" for k, s in enumerate(CLEAN.splitlines())
+    ),
     "columns named by numbers": CLEAN.replace("length,Größe", "0,1"),
     "no last newline": CLEAN.rstrip(),
 }
@@ -114,6 +117,9 @@ def test_a_fault_is_named(save, content, message):
         ("a\n1 200\n2 300\n", {"decimal": ","}, [[1200], [2300]], None),
         ("id\n101\n102\n103\n", {}, [[101], [102], [103]], "counts the rows"),
         ("n,a\np,1\nq,5\nr,2\nAll,8\n", {"ignore": ["n"]}, [[1], [5], [2], [8]], "5 is the sum"),
+        ("n,a\np,1\nq,5\nr,2\nAv,2.67\n", {"ignore": ["n"]}, [[1], [5], [2], [2.67]], "the mean"),
+        ("a\n1001\n1005\n1002\n1003\n", {}, [[1001], [1005], [1002], [1003]], None),
+        ("a,y\n1,cat\n5,NA\n", {"target": "y"}, [[1], [5]], "row 3, column 'y': took 'NA' for"),
         ("a,y\n3,3\n5,5\n", {"target": "y"}, [[3], [5]], "a copy of the labels"),
     ],
 )
