@@ -1,6 +1,7 @@
 """`Curve`: errors against training-set size, and what can be estimated from them."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,11 @@ class Estimate:
         """With a number's format, the value ± the half-width of the interval."""
         if not spec:
             return str(self)
-        return f"{self.value:{spec}} ± {self.high - self.value:{spec}}"
+        half_width = self.high - self.value
+        if (fixed := re.fullmatch(r"\.(\d+)f", spec)) and 1e-6 < half_width < 1:
+            # "± 0.000" would read as exact.
+            spec = f".{max(int(fixed[1]), math.ceil(-math.log10(2 * half_width)))}f"
+        return f"{self.value:{spec}} ± {half_width:{spec}}"
 
     def __str__(self) -> str:
         first, last = self.window

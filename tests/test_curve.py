@@ -72,3 +72,8 @@ def test_plot_draws_the_mean_with_error_bars():
 def test_bad_input(action, message):
     with pytest.raises(ValueError, match=message):
         action()
+
+
+def test_a_narrow_interval_is_not_printed_as_zero():
+    assert f"{ck.Estimate(0.982, 1e-4, 0.9817, 0.9823, (1, 2)):.3f}" == "0.9820 ± 0.0003"
+    assert f"{ck.Estimate(0.982, 1e-3, 0.979, 0.985, (1, 2)):.3f}" == "0.982 ± 0.003"
