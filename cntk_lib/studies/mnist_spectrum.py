@@ -6,6 +6,7 @@ spectrum. The last two describe the sample's own points, p of which are training
 error, so they reach zero at the size of the sample. `on_unseen_points` undoes that.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -49,7 +50,9 @@ def plan(sample: int, spectra: int, sizes: list[int], **setting: Any) -> list[Ta
     if whole(spectra, "spectra") > repeats:
         raise ValueError(f"spectra ({spectra}) must be at most repeats ({repeats})")
     flops = regression_flops(p) + 10 * sample**3 * spectra / repeats
-    return repeated_tasks(measure, flops, sizes=sizes, sample=sample, spectra=spectra, **setting)
+    tasks = repeated_tasks(measure, flops, sizes=sizes, sample=sample, spectra=spectra, **setting)
+    eigh_bytes = 4 * 8 * sample**2  # the matrix, its eigenvectors and LAPACK's workspace
+    return [replace(task, memory=task.memory + eigh_bytes) for task in tasks]
 
 
 def measure(
