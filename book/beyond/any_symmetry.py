@@ -200,8 +200,8 @@ excess.evalf(3)
 # `torus_spectrum` counts the orbits exactly, for any group. Its prediction should agree with
 # {eq}`eq-any-mirrors` at large $p$. The six permutations have three mirrors, each of area $\sqrt2$.
 #
-# We also measure one error on the torus. The theory is known to be 2% low in three dimensions and
-# 6% in two, and mirrors are planes, so we allow the larger.
+# We also measure one error on the torus. The theory is about 2% low in three dimensions and up
+# to 6% in two, and mirrors are planes, so we allow the larger.
 
 # %%
 periodic = ck.PeriodicLaplace()

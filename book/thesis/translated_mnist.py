@@ -331,8 +331,8 @@ figure = ck.studies.mnist_all.STUDY.draw(whole)
 # their errors is the sharper test. Its exponent is the difference of the two.
 
 # %%
-gain = ck.Curve(all_plain.sizes, all_plain.errors / all_averaged.errors)
-apart, apart_overall = gain.exponent(15_000), gain.exponent(3750)
+quotient = ck.Curve(all_plain.sizes, all_plain.errors / all_averaged.errors)
+apart, apart_overall = quotient.exponent(15_000), quotient.exponent(3750)
 gains = [all_plain.ratio(all_averaged, p, p) for p in (3750, 60_000)]
 wrong = [100 * whole.curves[f"{name}, misclassified"].mean[-1] for name in scan]
 
