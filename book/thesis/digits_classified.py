@@ -278,7 +278,7 @@ wide = [curve.exponent(398) for curve in recorded.curves.values()]
 figure = ck.studies.mnist_svm.draw(recorded)
 
 # %% [markdown]
-# Its {eval}`recorded.parameters["repeats"]` runs, against the thesis's 100, all draw from one pool
+# Its {eval}`recorded.parameters["repeats"]` runs, as many as the thesis's, all draw from one pool
 # of {eval}`recorded.parameters["pool"]` digits. The exponents are {eval}`f"{full[0]:.2f}"` for the
 # plain kernel and {eval}`f"{full[1]:.2f}"` for the convolutional one.
 #

@@ -263,7 +263,7 @@ full = [curve.exponent(2500) for curve in recorded.curves.values()]
 figure = ck.studies.mnist_regression.draw(recorded)
 
 # %% [markdown]
-# Its {eval}`recorded.parameters["repeats"]` runs, against the thesis's 100, all draw from one pool
+# Its {eval}`recorded.parameters["repeats"]` runs, as many as the thesis's, all draw from one pool
 # of {eval}`recorded.parameters["pool"]` digits. The exponents are {eval}`f"{full[0]:.3f}"` for the
 # plain kernel and {eval}`f"{full[1]:.3f}"` for the convolutional one.
 #
