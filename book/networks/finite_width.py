@@ -131,7 +131,8 @@ assert T != 0 and sp.expand(T.subs(v, -v) + T) == 0
 
 # %% tags=["hide-input"] mystnb={"figure": {"caption": "Spread and drift of the tangent kernel of erf networks, relative to the size of its limit. Filled markers are the recorded run, open ones this page's. Dashed lines have the predicted slopes. With the same number of parameters, the shallow network is far closer to its limit, because it is far wider.", "name": "fig-finite-kernel"}}
 def both_runs(ax, name, depth=2, **style):
-    for run, look in ((recorded, {}), (result, {"markerfacecolor": "white", "label": None})):
+    ring = {"markerfacecolor": "none", "markersize": 9, "label": None}  # the filled one shows in it
+    for run, look in ((recorded, {}), (result, ring)):
         curve = study.against_parameters(run.curves[name], depth)
         curve.plot(ax, linestyle="none", **style | look)
     ax.set(xlabel="parameters $P$")

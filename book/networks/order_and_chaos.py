@@ -384,7 +384,7 @@ def frame(depth):
         right.plot(np.degrees(angles), values, color=study.COLOURS[phase], label=phase)
     right.axhline(1 / 3, color=ck.plot.COLOURS["theory"], linestyle=":", linewidth=1)
     right.set(xlabel="angle between the inputs, in degrees", xticks=[0, 45, 90, 135, 180])
-    right.set(ylabel=r"$\rho = \Theta(x, x')\,/\,\Theta(x, x)$", ylim=(-0.9, 1.05))
+    right.set(ylabel=r"$\rho$", ylim=(-0.9, 1.05))
     right.legend(loc="lower left")
     return figure
 
