@@ -33,9 +33,11 @@ sphinx:
     nb_eval_name_regex: ".*"
     nb_merge_streams: true
     nb_output_stderr: warn
+    nb_render_image_options: { alt: A plot } # or a screen reader spells out the file name
     myst_heading_anchors: 3
     math_numfig: false # (1), (2), … on each page, so that they cannot be taken for the thesis's 3.8
     bibtex_reference_style: author_year
+    bibtex_default_style: plain
     default_role: code
     autodoc_typehints: none
     autodoc_member_order: bysource
