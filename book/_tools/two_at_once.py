@@ -21,14 +21,19 @@ def setup(app: Sphinx) -> dict[str, bool]:
     return {"parallel_read_safe": True}
 
 
+def allowed_cores() -> int:
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(threads)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def read_in_parallel(app: Sphinx, env: BuildEnvironment, pages: list[str]) -> None:
-    linux = hasattr(os, "sched_getaffinity")
-    cores = len(os.sched_getaffinity(0)) if linux else os.cpu_count() or 1
+    cores = allowed_cores()
     needs_all_the_memory = os.environ.get("CNTK_SCALE") == "full"
     if cores < 2 or needs_all_the_memory or len(pages) <= _SPHINX_READS_SERIALLY_UP_TO:
         return
     app.parallel = 2
-    os.environ.setdefault("OMP_NUM_THREADS", str(cores // 2))
+    os.environ["OMP_NUM_THREADS"] = str(cores // 2)
     if app.keep_going:  # warnings are errors, and only a warning brings a cell's traceback back
         env.mystnb_config.execution_raise_on_error = False
     for name in _UNDECLARED:

@@ -116,8 +116,8 @@ assert result.curves["Matérn"].exponent().low > 1 / 2  # that of a rough target
 # | `.ci/run` | all but the last |
 #
 # `make book` takes 15 minutes on two cores of a 2 GHz Xeon (Skylake), timed once after installing,
-# with nothing else running. It runs two chapters at a time, each on half of the cores. At full
-# scale it runs one at a time, to leave it all the memory.
+# with nothing else running. It runs two chapters at a time, each on half of the cores, or of
+# `OMP_NUM_THREADS` if that is set. At full scale it runs one at a time, to leave it all the memory.
 #
 # `make pdf` and `make test-release` need Chromium or Chrome on the path, or in `CHROMIUM`.
 # `.github/workflows/pages.yml` publishes the HTML to GitHub Pages; it has not been run on GitHub.

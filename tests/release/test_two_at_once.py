@@ -39,13 +39,14 @@ def build(folder, code):
     chapters = ", ".join(f"{{file: {page}}}" for page in pages[1:])
     (folder / "_toc.yml").write_text(f"{{format: jb-book, root: page0, chapters: [{chapters}]}}")
     command = [Path(sys.executable).with_name("jupyter-book"), "build", ".", "-W", "--keep-going"]
-    env = {**os.environ, "CNTK_SCALE": "quick"}
+    env = {**os.environ, "CNTK_SCALE": "quick", "OMP_NUM_THREADS": "6"}
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
 
 
-def test_a_sound_chapter_is_run(tmp_path):
-    assert build(tmp_path, "print(1111 * 1111)").returncode == 0
-    assert "1234321" in (tmp_path / "_build" / "html" / "page3.html").read_text()
+def test_a_chapter_gets_half_of_the_threads(tmp_path):
+    done = build(tmp_path, "import os; print('threads', os.getenv('OMP_NUM_THREADS'))")
+    assert done.returncode == 0, done.stderr
+    assert "threads 3" in (tmp_path / "_build" / "html" / "page3.html").read_text()
 
 
 @pytest.mark.parametrize(
