@@ -1,10 +1,12 @@
 """The ``cntk-lib`` command's options. What each command does is in `cntk_lib.commands`."""
 
 import argparse
+import contextlib
 import pkgutil
 import re
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -17,13 +19,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         # Imported only now, so that --help does not wait for torch.
-        pkgutil.resolve_name(f"cntk_lib.commands.{options.action}")(options)
+        from cntk_lib.compute import memory
+
+        with _unwinding_when_terminated(), memory.guarded():
+            pkgutil.resolve_name(f"cntk_lib.commands.{options.action}")(options)
     except (ValueError, MemoryError, OSError) as error:
-        print(f"cntk-lib: {printable(str(error))}", file=sys.stderr)
+        print(f"cntk-lib: {printable(str(error) or 'out of memory')}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextlib.contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """Treat SIGTERM, as from timeout or SLURM, like Ctrl-C, so that no unfinished file stays."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ValueError):  # only the main thread gets signals
+            before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, before or signal.SIG_DFL)
+        yield
 
 
 def printable(text: str) -> str:

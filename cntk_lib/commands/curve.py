@@ -2,10 +2,10 @@
 
 import argparse
 import contextlib
+import io
 import math
 import warnings
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 import cntk_lib as ck
 from cntk_lib.cli import printable
 from cntk_lib.commands.job import Job
-from cntk_lib.compute.files import replacing
 from cntk_lib.compute.inputs import positive
 
 _FAR = 10  # a forecast further than this factor past the data is only a guess
@@ -64,10 +63,8 @@ def run(options: argparse.Namespace) -> None:
         "Intervals are 95%, and allow roughly for the luck of this data set.",
         f"Wrote {saved}, {table_file} and {image}",
     ]
-    with replacing(table_file) as file:
-        file.write(table.to_csv(index=False).encode())
-    _save_figure(found, options, image)
-    job.finish(record, lines, saved)
+    beside = {table_file: table.to_csv(index=False).encode(), image: _png(found, options)}
+    job.finish(record, lines, saved, beside)
 
 
 def _table(found: ck.Assessment) -> pd.DataFrame:
@@ -132,8 +129,8 @@ def _bend(curve: ck.Curve, start: int) -> str:
     return ""
 
 
-def _save_figure(found: ck.Assessment, options: argparse.Namespace, path: Path) -> None:
-    with mpl.rc_context(), warnings.catch_warnings(), replacing(path) as file:
+def _png(found: ck.Assessment, options: argparse.Namespace) -> bytes:
+    with mpl.rc_context(), warnings.catch_warnings(), io.BytesIO() as file:
         warnings.simplefilter("ignore", UserWarning)  # a glyph that the font lacks; errors of zero
         ck.plot.use_style()
         mpl.rcParams["text.usetex"] = False
@@ -142,3 +139,4 @@ def _save_figure(found: ck.Assessment, options: argparse.Namespace, path: Path) 
         title = f"{options.file.name}{f': {options.target}' * bool(options.target)}"
         ax.set_title(f"{printable(title)[:60]} ({options.kernel})", parse_math=False)
         figure.savefig(file, format="png")
+        return file.getvalue()

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 from torch import Tensor
 
 from cntk_lib.commands.job import Job
-from cntk_lib.compute.files import replacing
+from cntk_lib.compute.files import remove_abandoned, replacing
 from cntk_lib.compute.tiles import progress, spans
 from cntk_lib.kernels.base import Kernel
 
@@ -30,6 +30,7 @@ def run(options: argparse.Namespace) -> None:
 def write_gram(kernel: Kernel, x: Tensor, path: Path) -> None:
     n, size = len(x), x.element_size()
     folder = next(parent for parent in path.absolute().parents if parent.exists())
+    remove_abandoned(path.parent)  # before the free space is counted
     if (needed := n * n * size) > (free := shutil.disk_usage(folder).free):
         raise OSError(
             f"a {n:,} × {n:,} Gram matrix needs {needed / 1e9:,.2f} GB of disk, and {folder} has "

@@ -18,7 +18,7 @@ from torch import Tensor
 
 import cntk_lib as ck
 from cntk_lib.cli import KERNELS, printable
-from cntk_lib.compute.files import check_writable, replacing
+from cntk_lib.compute.files import check_writable, write_together
 from cntk_lib.compute.inputs import as_device, as_points
 from cntk_lib.data.tables import quoted
 from cntk_lib.learn.labels import Targets, check_range
@@ -120,8 +120,14 @@ class Job:
         more = ", …" * (len(listed) > 10)
         return f"{text}, in {len(listed)} classes: {', '.join(listed[:10])}{more}"
 
-    def finish(self, numbers: dict[str, Any], lines: list[str], saved: Path | None = None) -> None:
-        """Save the record, and print either it or the lines."""
+    def finish(
+        self,
+        numbers: dict[str, Any],
+        lines: list[str],
+        saved: Path | None = None,
+        beside: dict[Path, bytes] | None = None,
+    ) -> None:
+        """Save the record and the files beside it, all or none. Print either it or the lines."""
         record = {
             "format_version": FORMAT_VERSION,
             "points": len(self.x),
@@ -132,8 +138,7 @@ class Job:
         text = json.dumps(_plain(record), indent=1, allow_nan=False)
         if saved:
             noted = json.dumps(_plain(record | {"notes": self.notes}), indent=1, allow_nan=False)
-            with replacing(saved) as file:
-                file.write(f"{noted}\n".encode())
+            write_together({saved: f"{noted}\n".encode(), **(beside or {})})
         for note in self.notes:
             print(_wrapped(f"Note: {note}"), file=sys.stderr)
         encoding = sys.stdout.encoding or "utf-8"

@@ -8,7 +8,6 @@ import torch
 import cntk_lib as ck
 from cntk_lib.cli import KERNELS
 from cntk_lib.commands.job import Job
-from cntk_lib.compute.files import replacing
 from cntk_lib.compute.inputs import whole
 
 _SCALES = (0.25, 0.5, 1, 2, 4)  # of the median distance
@@ -55,8 +54,6 @@ def run(options: argparse.Namespace) -> None:
         f"--ridge {first['ridge']:.3g}",
         f"Wrote {saved} and {table_file}",
     ]
-    with replacing(table_file) as file:
-        file.write(table.to_csv(index=False).encode())
     record = {"sample": len(rows), "seed": options.seed, "criterion": criterion}
     record |= {"classes": targets.classes, "baseline": baseline, "ranking": ranking}
-    job.finish(record, lines, saved)
+    job.finish(record, lines, saved, {table_file: table.to_csv(index=False).encode()})

@@ -1,12 +1,18 @@
 """``cntk-lib list``, ``run`` and ``fetch``."""
 
 import argparse
+import contextlib
+import hashlib
+import io
+import json
 import os
 import shlex
+from pathlib import Path
 from typing import Any
 
 import cntk_lib as ck
-from cntk_lib.compute.files import check_writable
+from cntk_lib.compute.files import check_writable, write_together
+from cntk_lib.studies.result import Result
 
 
 def list_studies(_: argparse.Namespace) -> None:
@@ -34,12 +40,32 @@ def run(options: argparse.Namespace) -> None:
     check_writable(options.out)
     result = ck.studies.run(*job, store=store, scheduler=options.scheduler, **changes)
     stem = options.out / f"{result.study}-{result.scale}-seed{result.seed}"
-    result.save(f"{stem}.json")
-    study = ck.studies.STUDIES[result.study]
-    print(study.report(result))
-    ck.plot.use_style()
-    study.draw(result).savefig(f"{stem}.png")
-    print(f"Wrote {stem}.json and {stem}.png; the tasks took {_duration(result.seconds)}")
+    numbers, figure = Path(f"{stem}.json"), Path(f"{stem}.png")
+    study, files = ck.studies.STUDIES[result.study], {numbers: result.to_json().encode()}
+    try:
+        print(study.report(result))
+        ck.plot.use_style()
+        study.draw(result).savefig(image := io.BytesIO(), format="png")
+        files[figure] = image.getvalue()
+    finally:  # sizes that suit no report or figure must not cost the numbers
+        kept = _another_runs_files(result, numbers, figure)
+        write_together(files | kept)
+        if figure not in files:
+            figure.unlink(missing_ok=True)
+    if kept:
+        print(f"Kept an earlier run, with other parameters, as {' and '.join(map(str, kept))}")
+    print(f"Wrote {numbers} and {figure}; the tasks took {_duration(result.seconds)}")
+
+
+def _another_runs_files(result: Result, numbers: Path, figure: Path) -> dict[Path, bytes]:
+    """What is there, under new names, unless it is an earlier go at this very run."""
+    if not numbers.is_file():
+        return {}
+    with contextlib.suppress(ValueError):
+        if Result.load(numbers).parameters == json.loads(result.to_json())["parameters"]:
+            return {}
+    stem = f"{numbers.stem}-{hashlib.sha256(numbers.read_bytes()).hexdigest()[:8]}"
+    return {path.with_stem(stem): path.read_bytes() for path in (numbers, figure) if path.is_file()}
 
 
 def _setting(study: str, text: str) -> tuple[str, Any]:

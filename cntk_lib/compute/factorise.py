@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -21,6 +21,53 @@ class SingularGramWarning(UserWarning):
 def pivot_rounding(size: int, dtype: torch.dtype) -> float:
     """A pivot this small, relative to its diagonal entry, is only rounding."""
     return max(size * _EPSILON, 16 * torch.finfo(dtype).eps)
+
+
+def cholesky(matrix: Tensor, floor: Tensor | None = None) -> Tensor:
+    """The factor of the largest leading block whose pivots are all above ``floor``, or zero."""
+    size = len(matrix)
+    while True:
+        # The transpose is the same matrix in LAPACK's order, which saves a slow copy.
+        factor, failed_at = torch.linalg.cholesky_ex(matrix[:size, :size].T)
+        pivots = factor.diagonal().square()
+        # CUDA may report success and return NaN (PyTorch's issue 64818).
+        broken = (~pivots.isfinite()).nonzero()
+        if not failed_at and not len(broken):
+            break
+        # Nothing is promised about the rows before a failure.
+        size = int(failed_at) - 1 if failed_at else int(broken[0])
+    lost = (pivots <= (0 if floor is None else floor[:size])).nonzero()
+    size = int(lost[0]) if len(lost) else size
+    return factor[:size, :size]
+
+
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
+    values, vectors = _on_any_solver(torch.linalg.eigh, matrix, copies=4)
+    return values, vectors
+
+
+def eigvalsh(matrix: Tensor) -> Tensor:
+    return _on_any_solver(lambda each: [torch.linalg.eigvalsh(each)], matrix, copies=2)[0]
+
+
+@memory.guarded()
+def _on_any_solver(
+    solve: Callable[[Tensor], Sequence[Tensor]], matrix: Tensor, copies: int
+) -> Sequence[Tensor]:
+    """cuSOLVER refuses from about 23,000 rows, by its version, and may not converge or fit."""
+    try:
+        return solve(matrix)
+    except RuntimeError:
+        if not matrix.is_cuda:
+            raise
+    memory.require(
+        copies * matrix.nbytes,
+        torch.device("cpu"),
+        f"The GPU could not diagonalise a matrix of {len(matrix):,} rows. On the CPU that",
+        "Use fewer points.",
+    )
+    return [part.to(matrix.device) for part in solve(matrix.cpu())]
 
 
 @dataclass(frozen=True)
@@ -89,15 +136,7 @@ class NestedSolver:
         """The factor of the largest leading block, up to ``size``, that is not singular."""
         block = self._block(size)
         floor = pivot_rounding(size, self.gram.dtype) * block.diagonal()
-        while True:
-            # The transpose is the same matrix in LAPACK's order, which saves a slow copy.
-            factor, failed_at = torch.linalg.cholesky_ex(block[:size, :size].T)
-            if not failed_at:
-                break
-            size = int(failed_at) - 1  # nothing is promised about the rows before a failure
-        lost = (factor.diagonal().square() <= floor[:size]).nonzero()
-        size = int(lost[0]) if len(lost) else size
-        return factor[:size, :size]
+        return cholesky(block, floor)
 
     def _pseudo_inverse(self, size: int, culprit: int) -> _Inverse:
         cause = self._cause(culprit, size)
@@ -108,7 +147,7 @@ class NestedSolver:
             "Remove the cause, or set a small ridge.",
         )
         block = self._block(size)
-        values, vectors = torch.linalg.eigh(block)
+        values, vectors = eigh(block)
         # The eigensolver's own error, or the norm of a matrix of rounding errors in the entries.
         entry_error = torch.finfo(self.gram.dtype).eps * float(block.diagonal().abs().max())
         noise = max(size * _EPSILON * float(values.abs().max()), 4 * math.sqrt(size) * entry_error)
@@ -152,10 +191,9 @@ def warn_if_singular(defects: Sequence[str | None], stacklevel: int = 3) -> None
 
 def covariance_root(covariance: Tensor) -> Tensor:
     """A float64 matrix R with RRᵀ = covariance, which may be singular."""
-    factor, failed_at = torch.linalg.cholesky_ex(covariance.double().T)
-    if not failed_at:
+    if len(factor := cholesky(covariance.double())) == len(covariance):
         return factor
-    values, vectors = torch.linalg.eigh(covariance.double())
+    values, vectors = eigh(covariance.double())
     return (vectors * values.clamp(min=0).sqrt()) @ vectors.T
 
 

@@ -104,6 +104,11 @@ def as_device(device: Device) -> torch.device:
     return chosen
 
 
+def home_of(values: ArrayLike) -> torch.device:
+    """Where the results for this input go, whichever device did the work."""
+    return values.device if isinstance(values, Tensor) else torch.device("cpu")
+
+
 def non_negative(value: float, name: str) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be a finite number, zero or more, not {value!r}")

@@ -74,6 +74,7 @@ def triangle_tiles(n: int, pairs: int) -> Iterator[tuple[slice, slice]]:
             yield rows, cols
 
 
+@memory.guarded()
 def gram(prepare: Callable[[], Tiling], x: Tensor, y: Tensor) -> Tensor:
     """The matrix of a kernel on x and y. When ``y is x``, half of it is computed."""
     n, m = len(x), len(y)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.factorise import pivot_rounding
+from cntk_lib.compute.factorise import cholesky, pivot_rounding
 from cntk_lib.compute.tiles import progress
 
 STRIP_HEIGHT = 2000  # tall enough for matrix products to run at full speed
@@ -42,10 +42,10 @@ class Triangle:
             block.copy_(
                 torch.linalg.solve_triangular(above_square.T, block, upper=True, left=False)
             )
-        factor, failed_at = torch.linalg.cholesky_ex(square.addmm(left, left.T, alpha=-1))
-        lost = (factor.diagonal().square() <= floor).nonzero()
-        if failed_at or len(lost):
-            row = left.shape[1] + (int(failed_at) - 1 if failed_at else int(lost[0]))
+        # `cholesky` reads the upper triangle, and the lower one is what other strips agree with.
+        factor = cholesky(square.addmm(left, left.T, alpha=-1).T, floor)
+        if len(factor) < len(square):
+            row = left.shape[1] + len(factor)
             raise MemoryError(
                 f"The Gram matrix is singular: to the kernel, row {row} of x repeats or combines "
                 "earlier rows. The least-squares answer does not fit in memory at this size. "

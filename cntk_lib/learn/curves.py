@@ -67,6 +67,7 @@ def squared_error(predictions: Tensor, truth: Tensor) -> float:
     return float((predictions - truth).square().mean())
 
 
+@memory.guarded()
 def measured_curves(
     kernel: Kernel,
     x: Tensor,
@@ -170,5 +171,5 @@ def _gathered(measure: Callable[[int], tuple[Any, str | None]], repeats: int) ->
             rows.append(errors)
             defects.append(defect)
             bar.update()
-    warn_if_singular(defects, stacklevel=6)
+    warn_if_singular(defects, stacklevel=7)
     return rows

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
+from cntk_lib.compute import memory
 from cntk_lib.compute.factorise import double_matmul
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points
 from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
@@ -64,6 +65,7 @@ class KernelEstimator(BaseEstimator):
                 f"this {type(self).__name__} is not fitted: call fit before predict"
             )
 
+    @memory.guarded()
     def _kernel_sum(self, x: ArrayLike, kernel: Kernel, centres: Tensor, weights: Tensor) -> Tensor:
         """Σ weights[i]·k(x, centres[i]) in float64, on the device that x is on."""
         points = self._points(x, fitting=False)
@@ -72,6 +74,7 @@ class KernelEstimator(BaseEstimator):
                 f"the points of x have shape {tuple(points.shape[1:])}, "
                 f"but the training points had shape {tuple(centres.shape[1:])}"
             )
+        centres, weights = (each.to(as_device(self.device)) for each in (centres, weights))
         out = points.new_empty((len(points), *weights.shape[1:]), dtype=torch.float64)
         for rows in spans(len(points), max(256, DEFAULT_MEMORY // (8 * len(centres)))):
             block = kernel(points[rows].to(centres.device), centres)

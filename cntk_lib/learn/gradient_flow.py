@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, covariance_root, warn_if_singular
+from cntk_lib.compute.factorise import NestedSolver, covariance_root, eigh, warn_if_singular
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_training_set
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.nets import Network
@@ -31,6 +31,7 @@ class Flow:
 
 
 @torch.no_grad()
+@memory.guarded()
 def gradient_flow(
     net: Network | Kernel,
     x: ArrayLike,
@@ -80,9 +81,10 @@ def gradient_flow(
     x, x_test = points[:n], points[n:]
     cross, response = ntk(x_test, x).double(), _Response(ntk(x), times)
     means = [cross @ response(y.reshape(n, -1), t) for t in times.flat]
-    warn_if_singular([response.solver.defect], stacklevel=4)
+    warn_if_singular([response.solver.defect], stacklevel=5)
 
     @torch.no_grad()
+    @memory.guarded()
     def covariance() -> Tensor:
         memory.require(
             8 * (4 * (n + m) ** 2 + 2 * times.size * m * m),
@@ -118,7 +120,7 @@ class _Response:
         self.n, self.solver = len(gram), NestedSolver(gram)
         if np.isinf(times).all():
             return
-        values, vectors = torch.linalg.eigh(gram.double())
+        values, vectors = eigh(gram.double())
         largest, epsilon = float(values.abs().max()), torch.finfo(gram.dtype).eps
         if values[0] < -math.sqrt(epsilon) * largest:
             raise ValueError(

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cntk_lib.compute import memory
 from cntk_lib.compute.factorise import NestedSolver, warn_if_singular
-from cntk_lib.compute.inputs import ArrayLike, Device, as_training_set, non_negative
+from cntk_lib.compute.inputs import ArrayLike, Device, as_training_set, home_of, non_negative
 from cntk_lib.compute.tiles import spans
 from cntk_lib.compute.triangle import STRIP_HEIGHT, Triangle, triangle_bytes
 from cntk_lib.kernels.base import Kernel
@@ -21,7 +21,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
 
     At ``ridge=0`` this is the interpolant of least norm (thesis eq. 2.22). If K is singular it is
     the least-squares solution, with a `SingularGramWarning`. The work is done on ``device``,
-    by default CUDA when there is one. After `fit`, ``dual_coef_`` holds (K + n·ridge·I)⁻¹y.
+    by default CUDA when there is one. After `fit`, ``dual_coef_`` holds (K + n·ridge·I)⁻¹y,
+    on the device that x was on.
 
     This is a scikit-learn estimator. The default kernel is `Laplace` at the `median_distance` of
     the training points; ``kernel_`` is the one that was used.
@@ -41,16 +42,17 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     ) -> None:
         self.kernel, self.ridge, self.device = kernel, ridge, device
 
+    @memory.guarded()
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn the labels y, (n,) or (n, outputs), of the points x (n, ...)."""
-        ridge = non_negative(self.ridge, "ridge")
+        ridge, home = non_negative(self.ridge, "ridge"), home_of(x)
         x, kernel = self._training_points(x, y)
         x, y = as_training_set(x, y, x.device)
         n, labels = len(x), y.reshape(len(y), -1)
         if solver_bytes(n, x.dtype, ridge) < 0.8 * memory.free_bytes(x.device):
             solver = NestedSolver(kernel(x), ridge)
             (coefficients,) = solver.solve(labels, [n])
-            warn_if_singular([solver.defect])
+            warn_if_singular([solver.defect], stacklevel=4)
         else:
             memory.require(
                 triangle_bytes(n) + 3 * x.nbytes,
@@ -61,8 +63,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
             with torch.no_grad():
                 strips = (lower_strip(kernel, x, rows) for rows in spans(n, STRIP_HEIGHT))
                 coefficients = Triangle(strips, n, ridge).solve(labels, [n])
-        self.kernel_, self.x_fit_ = kernel, x.clone()
-        self.dual_coef_ = coefficients.reshape(y.shape)
+        self.kernel_, self.x_fit_ = kernel, x.to(home, copy=True)
+        self.dual_coef_ = coefficients.reshape(y.shape).to(home)
         return self
 
     def predict(self, x: ArrayLike) -> Any:

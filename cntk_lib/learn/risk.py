@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import double_matmul, pivot_rounding, warn_if_singular
+from cntk_lib.compute.factorise import double_matmul, eigh, pivot_rounding, warn_if_singular
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
     as_device,
     as_points,
     as_training_set,
+    home_of,
     non_negative,
 )
 from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
@@ -58,6 +59,7 @@ class RidgePath:
     """
 
     @torch.no_grad()
+    @memory.guarded()
     def __init__(
         self,
         kernel: Kernel,
@@ -68,7 +70,7 @@ class RidgePath:
         merge_copies: bool = False,
     ) -> None:
         self.kernel = as_kernel(kernel, "kernel")
-        self._home = x.device if isinstance(x, Tensor) else torch.device("cpu")
+        self._home = home_of(x)
         x, y = as_training_set(x, y, as_device(device))
         self._n, self._outputs = len(x), y.shape[1:]
         memory.require(
@@ -176,7 +178,7 @@ def as_ridges(ridges: ArrayLike, name: str) -> Tensor:
 
 def _decompose(matrix: Tensor, epsilon: float) -> tuple[Tensor, Tensor, float]:
     """Eigenvalues, eigenvectors, and the size below which an eigenvalue is only rounding."""
-    values, vectors = torch.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     n, smallest, largest = len(matrix), float(values[0]), float(values.abs().max())
     if smallest < -math.sqrt(epsilon) * largest:
         raise ValueError(f"the kernel is not positive semi-definite (eigenvalue {smallest:.3g})")

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cntk_lib.compute import memory
 from cntk_lib.compute.factorise import double_matmul
-from cntk_lib.compute.inputs import ArrayLike, Device, positive
+from cntk_lib.compute.inputs import ArrayLike, Device, home_of, positive
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.curves import OnDemand, Row, block, split
 from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu
@@ -30,7 +30,8 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
 
     This is a scikit-learn estimator, with the same default kernel as `KernelRidge`.
     The kernel is computed on ``device``, by default CUDA when there is one. The solver is
-    scikit-learn's, on the CPU; it warns if it has not converged after 10⁷ steps. After `fit`:
+    scikit-learn's, on the CPU; it warns if it has not converged after 10⁷ steps. After `fit`, with
+    tensors on the device that x was on:
 
     - ``classes_`` holds the sorted labels;
     - ``dual_coef_``, (n,) or (n, classes), holds α_i y_i, which is zero for most rows;
@@ -49,19 +50,20 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
         self.kernel, self.C, self.device = kernel, C, device
 
     @torch.no_grad()
+    @memory.guarded()
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn the class labels y (n,) of the points x (n, ...)."""
-        C = positive(self.C, "C")
+        C, home = positive(self.C, "C"), home_of(x)
         x, kernel = self._training_points(x, y)
         classes, codes = _classes(y, len(x))
         require_solver_memory(len(x), x)
         gram = kernel(x)
         winners = [1] if len(classes) == 2 else range(len(classes))
         signs = np.where(codes[:, None] == np.array(winners), 1.0, -1.0)
-        dual, intercept = solve_dual(gram, torch.from_numpy(signs), C)
+        dual, intercept = (each.to(home) for each in solve_dual(gram, torch.from_numpy(signs), C))
         self.kernel_, self.classes_ = kernel, classes
         self.support_ = dual.any(1).nonzero()[:, 0]
-        self.support_vectors_ = x[self.support_]
+        self.support_vectors_ = x[self.support_.to(x.device)].to(home)
         self.dual_coef_, self.intercept_ = dual.squeeze(1), intercept.squeeze(0)
         return self
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.factorise import pivot_rounding
+from cntk_lib.compute.factorise import cholesky, pivot_rounding
 from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.learn.curves import regression_errors, split
@@ -55,9 +55,8 @@ def measure(
 
 def _inverse(gram: Tensor, device: torch.device) -> Tensor:
     """K⁻¹ in float64; nothing if K is singular."""
-    factor, failed_at = torch.linalg.cholesky_ex(gram.double())
-    floor = pivot_rounding(len(gram), gram.dtype) * gram.diagonal()
-    if failed_at or (factor.diagonal().square() <= floor).any():
+    factor = cholesky(gram.double(), pivot_rounding(len(gram), gram.dtype) * gram.diagonal())
+    if len(factor) < len(gram):
         return gram.new_empty(0)
     return torch.cholesky_inverse(factor).T  # symmetric, and this way its rows are contiguous
 

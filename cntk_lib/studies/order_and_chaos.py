@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from scipy import optimize
 from torch import Tensor
 
+from cntk_lib.compute.factorise import eigh
 from cntk_lib.compute.inputs import as_sizes, positive, whole, whole_between
 from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
@@ -80,7 +81,7 @@ def descend(gram: Tensor, y: Tensor, size: int) -> dict[str, float]:
     >>> descend(torch.tensor([4.0, 2.0, 1.0]).diag(), torch.ones(3), size=2)["steps"]
     3.0
     """
-    values, vectors = torch.linalg.eigh(gram[:size, :size])
+    values, vectors = eigh(gram[:size, :size])
     values = values.clamp(min=values[-1] / CEILING)
     modes, cross = vectors.T @ y[:size], gram[size:, :size] @ vectors
     decay = torch.log1p(-values / values[-1])

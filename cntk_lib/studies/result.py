@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cntk_lib.compute.files import replacing
+from cntk_lib.compute.files import write_together
 from cntk_lib.curve import Curve
 
 FORMAT_VERSION = 1
@@ -29,6 +29,9 @@ class Result:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON. A file already there is replaced only once the new one is whole."""
+        write_together({Path(path): self.to_json().encode()})
+
+    def to_json(self) -> str:
         record = {"format_version": FORMAT_VERSION, **vars(self)}
         record["curves"] = {
             name: {"sizes": curve.sizes.tolist(), "errors": curve.errors.tolist()}
@@ -36,8 +39,7 @@ class Result:
         }
         text = json.dumps(record, indent=1, default=_plain)
         text = re.sub(r"\n +(?=-?\d)|(?<=\d)\n +(?=\])", "", text)  # a list of numbers on one line
-        with replacing(Path(path)) as file:
-            file.write(f"{text}\n".encode())
+        return f"{text}\n"
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Result":

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cntk_lib.compute import memory
 from cntk_lib.compute.inputs import Device, as_device
 from cntk_lib.curve import Curve
 
@@ -108,6 +109,7 @@ def _clocks() -> np.ndarray:
     return np.array([time.perf_counter(), time.process_time()])
 
 
+@memory.guarded()
 def perform(function: Callable[..., Value], arguments: dict[str, Any], device: Device) -> Piece:
     """Call the function, with every tensor among its arguments on the device."""
     started, device = _clocks(), as_device(device)

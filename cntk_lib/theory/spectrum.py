@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from cntk_lib.compute import memory
+from cntk_lib.compute.factorise import eigh, eigvalsh
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -105,6 +106,7 @@ def without_rounding(values: np.ndarray, rounding: np.ndarray | float, name: str
 
 
 @torch.no_grad()
+@memory.guarded()
 def data_spectrum(
     kernel: Kernel, x: ArrayLike, y: ArrayLike | None = None, device: Device = None
 ) -> Spectrum:
@@ -128,9 +130,9 @@ def data_spectrum(
     memory.require(needed, device, f"The spectrum of {n:,} points", "Use fewer points.")
     gram = kernel(x).double().div_(n)
     if y is None:
-        values, power = torch.linalg.eigvalsh(gram), None
+        values, power = eigvalsh(gram), None
     else:
-        values, vectors = torch.linalg.eigh(gram)
+        values, vectors = eigh(gram)
         power = (vectors.T @ y.reshape(n, -1)).square().mean(1).flip(0) / n
     # The eigensolver's own error, or the norm of a matrix of rounding errors in the entries.
     rounding = max(
