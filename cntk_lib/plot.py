@@ -77,9 +77,9 @@ def _minor_tick_label(axis: Axis, value: float, _: int | None = None) -> str:
 
 def power_law(ax: Axes, sizes: ArrayLike, last: float, exponent: float, **style: Any) -> None:
     """Draw a dashed guide ∝ p^−exponent across ``sizes`` that ends at the height ``last``."""
-    ends = np.array([min(sizes), max(sizes)], dtype=float)
+    ends = np.array([float(min(sizes)), float(max(sizes))])
     style = {"color": COLOURS["theory"], "linestyle": "--", "linewidth": 1.0, **style}
-    ax.plot(ends, last * (ends / ends[1]) ** -exponent, **style)
+    ax.plot(ends, float(last) * (ends / ends[1]) ** -float(exponent), **style)
 
 
 _SHOW_FRAME = (

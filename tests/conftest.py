@@ -1,7 +1,8 @@
 import matplotlib as mpl
 import pytest
-import torch
 from hypothesis import HealthCheck, settings
+
+from tests.gpu.pretend import GPU, any_gpu
 
 mpl.use("Agg")
 settings.register_profile(
@@ -23,6 +24,15 @@ def _no_user_settings(monkeypatch):
 
 @pytest.fixture
 def cuda():
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
-    return torch.device("cuda")
+    with any_gpu():
+        yield GPU
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pretend-gpu", action="store_true", help="run as on a machine with a GPU")
+
+
+@pytest.fixture(autouse=True)
+def _gpu_on_request(request):
+    if request.config.getoption("--pretend-gpu"):
+        request.getfixturevalue("cuda")

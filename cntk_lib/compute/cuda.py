@@ -20,33 +20,35 @@ from cntk_lib.compute.tiles import Options, Tiling
 _WIDEST = 126  # the horizontal shifts of a wider image would not fit in registers
 _EVALUATIONS_PER_TILE = 2**32
 _TOLERANCE = {torch.float32: 1e-5, torch.float64: 1e-10}
-_trusted: dict[Hashable, bool] = {}
+_BLOCKS = (32, 16, 8, 4)  # the sides of a program's square, from the one that reuses most
+#: The block that each routine was checked with; None if it is not to be used.
+_trusted: dict[Hashable, int | None] = {}
 
 
 def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | None:
     """A tiling whose ``fill`` is true if it left NaN for close pairs; None if no routine fits."""
     shape = x.points.shape[1:]
-    spectral = shape.numel() > MOST_DIRECT_COORDINATES and x.shifts > 1
-    if spectral and (len(shape) > 3 or shape[-1] > _WIDEST):
+    if _is_spectral(x) and (len(shape) > 3 or shape[-1] > _WIDEST):
         return None
     key = (profile.formula, shape, x.points.dtype, x.points.device)
     if key not in _trusted:
         with _distrust_on_failure(key):
-            _check(profile, x.points)
-            _trusted[key] = True
-    if not _trusted[key]:
+            _trusted[key] = _checked_block(profile, x.points)
+    if not (block := _trusted[key]):
         return None
-    fused = _unchecked(profile, x, y, options)
+    launch = _launcher(profile, x, y, block)
     fallback = functools.cache(lambda: distances.tiling(profile, x, y, options))
 
     def fill(out: Tensor, rows: slice, cols: slice) -> object:
         if _trusted[key]:
             with _distrust_on_failure(key):  # Triton may compile again for a new alignment
-                return fused.fill(out, rows, cols)
+                launch(out, rows, cols)
+                return bool(out.sum().isnan())
         fallback().cover(out, rows, cols)
         return False
 
-    return Tiling(fill, fused.pairs)
+    most = options.batch(2 * x.points.element_size(), x.points.device)
+    return Tiling(fill, max(1, min(most, _EVALUATIONS_PER_TILE // x.shifts)))
 
 
 @contextlib.contextmanager
@@ -56,7 +58,7 @@ def _distrust_on_failure(key: Hashable) -> Iterator[None]:
     except torch.OutOfMemoryError:
         raise
     except Exception as error:  # Triton's failures have no common type
-        _trusted[key] = False
+        _trusted[key] = None
         warnings.warn(
             f"The fused CUDA code failed ({type(error).__name__}: {error}). "
             "Using plain torch, which gives the right values more slowly.",
@@ -65,7 +67,7 @@ def _distrust_on_failure(key: Hashable) -> Iterator[None]:
         )
 
 
-def _check(profile: Profile, like: Tensor) -> None:
+def _checked_block(profile: Profile, like: Tensor) -> int | None:
     """Compare with the torch path on random unit vectors, where every entry is of order one."""
     rng = np.random.default_rng(0)
 
@@ -78,33 +80,54 @@ def _check(profile: Profile, like: Tensor) -> None:
     profile = profile if profile.angular else replace(profile, scale=0.7)
     x, y, everything = cloud(19), cloud(35), (slice(0, 19), slice(0, 35))
     fused, plain = like.new_zeros((2, 19, 35))
-    _unchecked(profile, x, y, Options()).cover(fused, *everything)
+    if not (block := block_without_spills(profile, x, y, fused)):
+        return None
     distances.tiling(profile, x, y, Options()).cover(plain, *everything)
     error = float((fused - plain).abs().nan_to_num(0).max())
     if error > _TOLERANCE[like.dtype] or fused.isnan().all():
         raise ArithmeticError(f"it disagrees with torch by {(fused - plain).abs().max():.1e}")
+    return block
 
 
-def _unchecked(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling:
+def block_without_spills(profile: Profile, x: Cloud, y: Cloud, out: Tensor) -> int | None:
+    """The largest block whose work fits in registers, after filling ``out`` with it.
+
+    Only the compiler can tell: the answer turns on the shape, the GPU and Triton's version.
+    """
+    for block in _BLOCKS[1:] if _is_spectral(x) else _BLOCKS:
+        compiled = _launcher(profile, x, y, block)(out, slice(0, len(x)), slice(0, len(y)))
+        if compiled is None or not compiled.n_spills:  # the interpreter compiles nothing
+            return block
+    return None
+
+
+def _is_spectral(x: Cloud) -> bool:
+    return x.points[0].numel() > MOST_DIRECT_COORDINATES and x.shifts > 1
+
+
+def _launcher(
+    profile: Profile, x: Cloud, y: Cloud, block: int
+) -> Callable[[Tensor, slice, slice], Any]:
+    """A function that fills a tile, and returns the compiled routine."""
     from cntk_lib.compute import cuda_routines  # Triton is optional, and slow to import
 
     like = x.points
     if like[0].numel() <= MOST_DIRECT_COORDINATES:
-        routine, block, arguments = cuda_routines.from_differences, 32, _direct(profile, x, y)
+        routine, arguments = cuda_routines.from_differences, _direct(profile, x, y)
     elif x.shifts == 1:
-        routine, block, arguments = cuda_routines.from_products, 32, _dense(profile, x, y)
+        routine, arguments = cuda_routines.from_products, _dense(profile, x, y)
     else:
-        routine, block, arguments = cuda_routines.from_row_spectra, 16, _spectral(profile, x, y)
+        routine, arguments = cuda_routines.from_row_spectra, _spectral(profile, x, y)
     arc = like.new_tensor(polynomials.arc_over_chord(8 * like.element_size()))
     x_weights, y_weights = (
         like.new_ones(len(cloud)) if cloud.weights is None else cloud.weights.contiguous()
         for cloud in (x, y)
     )
 
-    def fill(out: Tensor, rows: slice, cols: slice) -> bool:
+    def launch(out: Tensor, rows: slice, cols: slice) -> Any:
         n, m = out.shape
         with torch.cuda.device_of(out):
-            routine[(math.ceil(n / block) * math.ceil(m / block),)](
+            return routine[(math.ceil(n / block) * math.ceil(m / block),)](
                 out=out,
                 out_stride=out.stride(0),
                 n=n,
@@ -120,10 +143,8 @@ def _unchecked(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling
                 num_warps=8,
                 enable_fp_fusion=True,
             )
-        return bool(out.sum().isnan())
 
-    most = options.batch(2 * like.element_size(), like.device)
-    return Tiling(fill, max(1, min(most, _EVALUATIONS_PER_TILE // x.shifts)))
+    return launch
 
 
 Arguments = Callable[[slice, slice], dict[str, Any]]

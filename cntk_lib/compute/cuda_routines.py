@@ -13,6 +13,8 @@ from typing import Any
 import triton
 import triton.language as tl
 
+_PER_TILE = ["out", "out_stride", "n", "m", "x_weights", "y_weights", "x_squares", "y_squares"]
+
 
 @functools.cache
 def translated(formula: Callable[..., Any]) -> Any:
@@ -122,7 +124,8 @@ def from_products(
     _write(out, out_stride, x_weights, y_weights, rows, cols, inside, values)
 
 
-@triton.jit
+# One binary for tiles of any size and place, so that the one checked for spills is the one run.
+@triton.jit(do_not_specialize=_PER_TILE)
 def from_row_spectra(
     out: tl.tensor,
     out_stride: tl.int64,

@@ -37,6 +37,15 @@ def _cpu() -> tuple[str, str]:
         return llvm.get_host_cpu_name(), ""
 
 
+def available() -> bool:
+    """Whether this process may run code that it makes. SELinux or systemd may forbid that."""
+    try:
+        llvm.check_jit_execution()
+    except OSError:
+        return False
+    return True
+
+
 def native_lanes(dtype: torch.dtype) -> int:
     """How many such numbers fill a vector register (or two, where they have 128 bits)."""
     return (64 if "+avx512f" in _cpu()[1] else 32) // dtype.itemsize

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import cpu, cuda, distances
+from cntk_lib.compute import cpu, cuda, distances, jit
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import FUSIBLE, Profile
 from cntk_lib.compute.tiles import Options, Tiling, spans
@@ -44,4 +44,5 @@ def _should_fuse(profile: Profile, x: Cloud, y: Cloud, options: Options) -> bool
         return False
     if not 1 / _WIDEST_SCALE < profile.scale < _WIDEST_SCALE:
         return False
-    return len(x) * len(y) * x.shifts > SMALL_JOB if options.fused is None else options.fused
+    wanted = len(x) * len(y) * x.shifts > SMALL_JOB if options.fused is None else options.fused
+    return wanted and (x.points.is_cuda or jit.available())

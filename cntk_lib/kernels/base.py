@@ -20,6 +20,7 @@ from cntk_lib.compute.inputs import (
     whole,
 )
 from cntk_lib.compute.paths import SMALL_JOB
+from cntk_lib.compute.portable import here_or_on_cpu
 from cntk_lib.compute.tiles import DEFAULT_MEMORY, Options, Tiling, spans
 from cntk_lib.kernels.groups import Group
 
@@ -163,7 +164,7 @@ class Kernel:
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             name = f"the block of {self!r} that starts at row {rows.start}, column {cols.start},"
-            block = as_tensor(self.evaluate(x[rows], y[cols]), name)
+            block = as_tensor(here_or_on_cpu(self.evaluate, x[rows], y[cols]), name)
             if block.shape != out.shape:
                 raise ValueError(f"{name} has shape {tuple(block.shape)}, not {tuple(out.shape)}")
             out.copy_(block)
@@ -300,7 +301,7 @@ class Averaged(Kernel):
             for some in spans(len(points), max(1, copies // count)):
                 for elements in spans(count, copies):
                     # With the elements outermost, summing over them adds whole rows.
-                    yield some, elements, moves.act(points[some], elements).transpose(0, 1)
+                    yield some, elements, moves.moved(points[some], elements).transpose(0, 1)
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             total = x.new_zeros(out.shape, dtype=torch.float64)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cntk_lib.compute import correlation, memory, tables
 from cntk_lib.compute.inputs import ArrayLike, as_points, whole
+from cntk_lib.compute.portable import mapped
 
 
 class Group(ABC):
@@ -46,7 +47,11 @@ class Group(ABC):
         order = self.order(x.shape[1:])
         what = f"{order:,} copies of {len(x):,} points"
         memory.require(2 * order * x.nbytes, x.device, what, "Use fewer points at a time.")
-        return self.act(x, slice(0, order))
+        return self.moved(x, slice(0, order))
+
+    def moved(self, x: Tensor, elements: slice) -> Tensor:
+        """`act`, even if that was written for the CPU alone."""
+        return mapped(lambda points: self.act(points, elements), x)
 
     def __mul__(self, other: "Group") -> "Group":
         if isinstance(other, Group) and self.closed and other.closed:

@@ -11,6 +11,7 @@ from cntk_lib.compute import distances, formulas, memory, paths
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
 from cntk_lib.compute.inputs import ArrayLike, as_points, first_bad_row, non_negative, positive
+from cntk_lib.compute.portable import mapped
 from cntk_lib.compute.tiles import Options, Tiling, spans
 from cntk_lib.kernels.base import Averaged, Kernel
 from cntk_lib.kernels.groups import Group, Shifts, with_channels
@@ -104,7 +105,7 @@ class Radial(Isotropic):
         return Profile(self.profile if fusible else self._checked, scale=1 / self._bandwidth_now())
 
     def _checked(self, distance: Tensor) -> Tensor:
-        values = self.profile(distance)
+        values = mapped(self.profile, distance)
         if first_bad_row(values) is not None:
             culprit = distance[~values.isfinite()][0]
             raise ValueError(f"the profile of {self!r} is not finite at distance {culprit:g}")

@@ -196,7 +196,7 @@ class Windowed(Group):
     def act(self, x: Tensor, elements: slice) -> Tensor:
         count = self.window.order(x.shape[1:])
         first, last = elements.start // count, (elements.stop - 1) // count
-        moved = self.other.act(x, slice(first, last + 1))
+        moved = self.other.moved(x, slice(first, last + 1))
         copies = self.window.act(moved.flatten(0, 1), slice(0, count))
         copies = copies.reshape(len(x), moved.shape[1] * count, *x.shape[1:])
         return copies[:, elements.start - first * count : elements.stop - first * count]

@@ -3,8 +3,11 @@
 The effective ridge is due to Jacot, Şimşek, Spadaro, Hongler and Gabriel (2020).
 """
 
+import itertools
 import math
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +23,11 @@ from cntk_lib.compute.inputs import (
     as_points,
     as_tensor,
     as_training_set,
+    home_of,
     non_negative,
     whole,
 )
+from cntk_lib.compute.portable import here_or_on_cpu
 from cntk_lib.data.synthetic import Seed, generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Gaussian, Laplace
@@ -89,7 +94,18 @@ class FeatureMap:
         x, count = as_points(x, "x").double(), whole(features, "features")
         needed = 8 * count * (3 * len(x) + math.prod(x.shape[1:]))
         memory.require(needed, x.device, f"Drawing {count:,} features", "Use fewer of them.")
-        return (values / math.sqrt(count) for values in self.values(x, count, generator(seed)))
+        rng = generator(seed)
+
+        def started(state: Any, points: Tensor) -> Iterator[Tensor]:
+            rng.bit_generator.state = state  # a failed attempt must not change what the seed gives
+            stream = iter(self.values(points, count, rng))
+            return itertools.chain([next(stream)], stream)
+
+        def matrices() -> Iterator[Tensor]:
+            for values in here_or_on_cpu(partial(started, rng.bit_generator.state), x):
+                yield values.to(x.device) / math.sqrt(count)
+
+        return matrices()
 
     def __call__(self, x: ArrayLike, features: int, seed: Seed = 0) -> Tensor:
         """F (n, P) in float64, with entries φⱼ(xᵢ)/√P, so that FFᵀ is K on average."""
@@ -211,7 +227,7 @@ class LastLayer:
     The data stay fixed, and the features are random. `sample` draws predictions at ``x_test``;
     `mean` and `variance` are their moments in theory. The theory is for Gaussian features, up to
     terms that vanish as P grows. Other features can depart from it, if some of them are far more
-    useful than others.
+    useful than others. The results are on the device of ``x_test``.
 
     >>> layer = LastLayer(GaussianFeatures(Laplace()), [0.0, 1.0], [1.0, -1.0], x_test=[0.25])
     >>> layer.sample(features=20, ridge=0.0, draws=3).shape
@@ -233,6 +249,7 @@ class LastLayer:
                 f"feature_map must be a FeatureMap, not {feature_map!r}; "
                 "GaussianFeatures(kernel) makes one from a kernel"
             )
+        self._home = home_of(x_test)
         x, self.y = as_training_set(x, y, as_device(device))
         x, x_test = as_point_pair(x.double(), as_points(x_test, "x_test", x.device), "x_test")
         self.feature_map, self.points = feature_map, torch.cat([x, x_test])
@@ -253,16 +270,16 @@ class LastLayer:
             predictions.append(matrix[n:] @ weights)
             defects.append(defect)
         warn_if_singular(defects)
-        return torch.stack(predictions)
+        return torch.stack(predictions).to(self._home)
 
     def limit(self, ridge: float) -> Tensor:
         """k(x)ᵀ(K + n·ridge·I)⁻¹y: kernel regression, which infinitely many features give."""
-        return self._cross.T @ self._solve(self.y, non_negative(ridge, "ridge"))
+        return (self._cross.T @ self._solve(self.y, non_negative(ridge, "ridge"))).to(self._home)
 
     def mean(self, features: int, ridge: float) -> Tensor:
         """Kernel regression at the `effective_ridge` r̃."""
         effective = effective_ridge(self.eigenvalues, features, ridge)
-        return self._cross.T @ self._solve(self.y, effective)
+        return (self._cross.T @ self._solve(self.y, effective)).to(self._home)
 
     def variance(self, features: int, ridge: float) -> Tensor:
         """(∂r̃/∂ridge / P) · αᵀKα · (k(x, x) − 2aᵀk(x) + aᵀKa).
@@ -281,6 +298,7 @@ class LastLayer:
         norms = (solved * (self._gram @ solved)).sum(0)
         unexplained = self._diagonal - 2 * (solved[:, :tests] * self._cross).sum(0) + norms[:tests]
         product = torch.outer(unexplained.clamp(min=0), norms[tests:])
+        product = product.to(self._home)
         return product.reshape(tests, *self.y.shape[1:]) * float(point.amplification[0] / features)
 
     def _solve(self, right: Tensor, ridge: float) -> Tensor:

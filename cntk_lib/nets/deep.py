@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import formulas, memory, paths, stages, stencil, stencil_cpu
+from cntk_lib.compute import formulas, jit, memory, paths, stages, stencil, stencil_cpu
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
 from cntk_lib.compute.inputs import first_bad_row
@@ -74,6 +74,8 @@ class Deep:
         tracked = self.x.requires_grad or (self.y is not None and self.y.requires_grad)
         wanted = updates > paths.SMALL_JOB if self.options.fused is None else self.options.fused
         if not wanted or self.x.device.type != "cpu" or (tracked and torch.is_grad_enabled()):
+            return 0
+        if not jit.available():
             return 0
         lanes = stencil_cpu.lanes(self.plan.stages, self.dtype)
         return lanes if lanes <= min(self.most_points, self.most_pairs) else 0

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from cntk_lib.compute import memory, tiles
 from cntk_lib.compute.correlation import exact_matmul
 from cntk_lib.compute.inputs import ArrayLike, as_point_pair, as_points, first_bad_row, whole
+from cntk_lib.compute.portable import here_or_on_cpu, without_tf32
 from cntk_lib.compute.tiles import DEFAULT_MEMORY, Options, Tiling, rectangle_tiles, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.nets.empirical_gradients import Factors, Gradients
@@ -68,20 +69,22 @@ class EmpiricalNTK(Kernel):
         for rows in spans(len(x), gradients.batch(options)):
             factors = _factors(gradients, x[rows], options, split=False)
             products = (_product([f @ f.mT for f in each]).sum((1, 2, 3)) for each in factors)
-            parts.append(functools.reduce(torch.add, products).to(x.dtype) / gradients.outputs)
+            parts.append(functools.reduce(torch.add, products).to(x) / gradients.outputs)
         return _finite(torch.cat(parts))
 
     def _gradients(self, x: Tensor) -> Gradients:
-        dtype = exact_dtype(self._module, x)
-        key = (x.shape[1:], dtype, x.device)
+        key = (x.shape[1:], exact_dtype(self._module, x), x.device)
         if self._prepared is None or self._prepared[0] != key:
-            with with_autograd(), torch.autocast(x.device.type, enabled=False):
-                module = self._module
-                # Converting in place would round the weights for later calls in float64.
-                if any((p.dtype, p.device) != (dtype, x.device) for p in module.parameters()):
-                    module = private_copy(module, "module").to(x.device, dtype)
-                self._prepared = key, Gradients(module, x[:64].detach().to(dtype, copy=True))
+            self._prepared = key, here_or_on_cpu(self._prepare, x[:64].detach())
         return self._prepared[1]
+
+    def _prepare(self, x: Tensor) -> Gradients:
+        dtype, module = exact_dtype(self._module, x), self._module
+        with with_autograd(), torch.autocast(x.device.type, enabled=False), without_tf32(x):
+            # Converting in place would round the weights for later calls in float64.
+            if any((p.dtype, p.device) != (dtype, x.device) for p in module.parameters()):
+                module = private_copy(module, "module").to(x.device, dtype)
+            return Gradients(module, x.to(dtype, copy=True))
 
     def _tiling(self, x: Tensor, y: Tensor, options: Options, split: bool) -> Tiling:
         """Gradients cost far more than their products, so they are found for blocks of points
@@ -107,7 +110,7 @@ class EmpiricalNTK(Kernel):
         @functools.lru_cache(maxsize=2 * (len(y) // step + 1))
         def values(i: int, j: int) -> Tensor:
             total = _inner_products(factors(True, i), factors(y is x, j), options)
-            return _finite(total.to(x.dtype).div_(1 if split else gradients.outputs))
+            return _finite(total.to(x).div_(1 if split else gradients.outputs))
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             for i, out_rows, block_rows in _overlaps(rows, side):
@@ -130,11 +133,11 @@ def _overlaps(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
 
 def _factors(gradients: Gradients, x: Tensor, options: Options, split: bool) -> list[Factors]:
     """Factors as (rows, groups, positions, length), with a row for each point or each output."""
-    dtype = next(iter(gradients.parameters.values())).dtype
+    like = next(iter(gradients.parameters.values()))
     stored: list[Factors] = []
     for rows in spans(len(x), gradients.batch(options)):
-        with with_autograd():
-            found = gradients(x[rows].detach().to(dtype, copy=True))
+        with with_autograd(), without_tf32(like):
+            found = gradients(x[rows].detach().to(like, copy=True))
         if split:
             found = [tuple(f.expand(-1, gradients.outputs, -1, -1, -1) for f in e) for e in found]
         else:  # side by side, so that one inner product sums over the outputs

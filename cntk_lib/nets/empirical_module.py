@@ -154,13 +154,15 @@ def _call(module: nn.Module, pair: Tensor, name: str) -> Tensor:
 
 
 def exact_dtype(module: nn.Module, x: Tensor) -> torch.dtype:
-    """The type of x, or float64 where torch would round float32 products to TF32 or bfloat16."""
+    """The type of x, or float64 if the user has let torch round float32 to TF32 or bfloat16.
+
+    cuDNN does that unasked, and `portable.without_tf32` stops it.
+    """
     backends: Any = torch.backends
     settings = [backends.cuda.matmul if x.is_cuda else backends.mkldnn.matmul]
-    layers = backends.cudnn if x.is_cuda else backends.mkldnn
-    if any(parameter.ndim > 2 for parameter in module.parameters()):
-        settings.append(layers.conv)
-    if any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
-        settings.append(layers.rnn)
+    if not x.is_cuda and any(parameter.ndim > 2 for parameter in module.parameters()):
+        settings.append(backends.mkldnn.conv)
+    if not x.is_cuda and any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
+        settings.append(backends.mkldnn.rnn)
     exact = all(setting.fp32_precision in ("none", "ieee") for setting in settings)
     return x.dtype if exact else torch.float64

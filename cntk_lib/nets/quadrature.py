@@ -16,6 +16,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from cntk_lib.compute.portable import mapped
 from cntk_lib.compute.recursion import Features, Nonlinearity, Pair, root
 from cntk_lib.compute.tiles import spans
 
@@ -74,7 +75,7 @@ class Quadrature(Nonlinearity):
         tracked = u.requires_grad and torch.is_grad_enabled()
         with torch.inference_mode(False), torch.enable_grad():
             u = u if tracked else u.detach().clone().requires_grad_()
-            values = self.function(u.clone())  # which may work in place
+            values = mapped(self.function, u.clone())  # which may work in place
             (slopes,) = torch.autograd.grad(values.sum(), u, create_graph=tracked)
         values = values if tracked else values.detach()
         if not (values.isfinite() & slopes.isfinite()).all():

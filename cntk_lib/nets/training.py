@@ -15,14 +15,16 @@ from cntk_lib.compute.inputs import (
     as_device,
     as_points,
     as_training_set,
+    home_of,
     non_negative,
     positive,
     whole,
 )
+from cntk_lib.compute.portable import here_or_on_cpu, without_tf32
 from cntk_lib.compute.tiles import progress, spans
 from cntk_lib.data import generator
 from cntk_lib.nets.empirical_ensemble import Ensemble
-from cntk_lib.nets.empirical_module import with_autograd
+from cntk_lib.nets.empirical_module import private_copy, with_autograd
 
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "squared": lambda f, y: (f - y).square().sum(2).mean(1) / 2,
@@ -37,7 +39,7 @@ _WORST_SPIKE, _WORST_END = 1e6, 10.0
 class Trained:
     """What `train` returns. If it was given one module, there is no axis of networks."""
 
-    #: The trained copies, in a list, on the device. With ``alpha`` these are f, not α(f − f₀).
+    #: The trained copies, in a list, on the device of x. With ``alpha`` they are f, not α(f − f₀).
     modules: list[nn.Module] = field(repr=False)
     #: The times (checks,) at which the loss was measured, from zero.
     times: Tensor
@@ -52,6 +54,7 @@ class Trained:
         return self._predict(x)
 
 
+@memory.guarded()
 def train(
     module: nn.Module | Sequence[nn.Module],
     x: ArrayLike,
@@ -97,6 +100,7 @@ def train(
         raise ValueError(f"loss must be 'squared' or 'hinge', not {loss!r}")
     if non_negative(momentum, "momentum") >= 1:
         raise ValueError(f"momentum must be below 1, not {momentum!r}")
+    home = home_of(x)
     x, y = as_training_set(x, y, as_device(device))
     sets = [(x, y), *([] if validation is None else [_as_validation(validation, x, y)])]
     if loss == "hinge" and any((labels.abs() != 1).any() for _, labels in sets):
@@ -113,14 +117,17 @@ def train(
         whole(check_every, "check_every"),
         whole(seed, "seed", 0),
     )
-    with with_autograd(), torch.autocast(x.device.type, enabled=False):
-        ensemble = Ensemble(modules, x)
+    with with_autograd(), torch.autocast(x.device.type, enabled=False), without_tf32(x):
+        ensemble = here_or_on_cpu(lambda points: Ensemble(modules, points), x)
         if ensemble.outputs != y[0].numel():
             raise ValueError(f"module has {ensemble.outputs} outputs but y has {y[0].numel()}")
         descent = _Descent(ensemble, rule, sets)
         descent.run()
         ensemble.load(ensemble.origin + descent.kept)
-    point_shape, label_shape = x.shape[1:], y.shape[1:]
+        origin, trained = ensemble.origin, ensemble.modules
+        if (origin.device, origin.dtype) != (home, x.dtype):
+            trained = [private_copy(each, "module").to(home, x.dtype) for each in trained]
+    point_shape, label_shape, dtype = x.shape[1:], y.shape[1:], x.dtype
 
     def predict(points: ArrayLike) -> Tensor:
         points = as_points(points, "x")
@@ -129,15 +136,15 @@ def train(
                 f"the points of x have shape {tuple(points.shape[1:])}, "
                 f"but the training points had shape {tuple(point_shape)}"
             )
-        with torch.autocast(ensemble.origin.device.type, enabled=False):
-            values = descent.predict(points.to(ensemble.origin))
-        values = values.to(points.device).reshape(len(modules), len(points), *label_shape)
+        with torch.autocast(origin.device.type, enabled=False), without_tf32(origin):
+            values = descent.predict(points.to(origin))
+        values = values.to(points.device, dtype).reshape(len(modules), len(points), *label_shape)
         return values[0] if single else values
 
     checks = int((~descent.losses.isnan()).sum(1).max())
     which = 0 if single else slice(None)
     times, losses = descent.times[:checks].cpu(), descent.losses[which, :checks].cpu()
-    return Trained(ensemble.modules, times, losses, descent.stopped_at[which].cpu(), predict)
+    return Trained(trained, times, losses, descent.stopped_at[which].cpu(), predict)
 
 
 def _as_validation(

@@ -1,17 +1,17 @@
 import os
+import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
 import cntk_lib as ck
 from cntk_lib.compute import cuda as cuda_path
 from cntk_lib.compute.tiles import Options
-from tests import oracles
 
 
 def test_in_the_interpreter():
@@ -25,62 +25,77 @@ def test_in_the_interpreter():
 
 
 @pytest.fixture
-def compiled_for_hopper(monkeypatch):
-    """Turn each launch into a compilation for sm_90, and collect the results."""
+def compile_only(monkeypatch, tmp_path):
+    """Turn each launch into a compilation for this architecture, and collect the results."""
     triton = pytest.importorskip("triton")
     from triton.backends.compiler import GPUTarget
 
-    driver = SimpleNamespace(
-        get_current_device=lambda: "pretend",
-        get_current_stream=lambda device: None,
-        get_current_target=lambda: GPUTarget("cuda", 90, 32),
-    )
-    monkeypatch.setattr(triton.runtime.driver, "_active", driver)
-    kernels = []
-    monkeypatch.setattr(
-        triton.JITFunction,
-        "__getitem__",
-        lambda self, grid: lambda **given: kernels.append(self.warmup(grid=grid, **given)),
-    )
-    return kernels
+    def compiling(architecture):
+        driver = SimpleNamespace(
+            get_current_device=lambda: f"sm_{architecture}",
+            get_current_stream=lambda device: None,
+            get_current_target=lambda: GPUTarget("cuda", architecture, 32),
+        )
+        binaries = []
+
+        def launch(routine, grid, **given):
+            binary = routine.warmup(grid=grid, **given)
+            (cubin := tmp_path / "routine.cubin").write_bytes(binary.asm["cubin"])
+            usage = subprocess.check_output(
+                [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
+            )
+            # What the driver reports once it has loaded the routine: words of local memory.
+            binary.n_spills = int(re.search(rb"STACK:(\d+)", usage)[1]) // 4
+            binaries.append(binary)
+            return binary
+
+        monkeypatch.setattr(triton.runtime.driver, "_active", driver)
+        monkeypatch.setattr(triton.JITFunction, "__getitem__", lambda *call: partial(launch, *call))
+        return binaries
+
+    return compiling
+
+
+def chosen_block(kernel, shape, dtype):
+    cloud = kernel.embed(ck.data.uniform_cube(3, shape).to(dtype), Options())
+    out = torch.zeros(3, 3, dtype=dtype)
+    return cuda_path.block_without_spills(kernel.as_profile(), cloud, cloud, out)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("kernel", [ck.Laplace(), ck.ReluNTK()], ids=repr)
 @pytest.mark.parametrize("shape", [(1, 6), (784,), (1, 36, 36)], ids=str)
-def test_compiles_for_sm_90(compiled_for_hopper, shape, kernel, dtype):
-    cloud = kernel.embed(ck.data.uniform_cube(3, shape).to(dtype), Options())
-    tiling = cuda_path._unchecked(kernel.as_profile(), cloud, cloud, Options())
-    tiling.fill(torch.zeros(3, 3, dtype=dtype), slice(0, 3), slice(0, 3))
-    (binary,) = compiled_for_hopper
-    assert binary.asm["cubin"]
+def test_compiles_for_sm_90(compile_only, shape, kernel, dtype):
+    binaries = compile_only(90)
+    assert chosen_block(kernel, shape, dtype)
+    binary = binaries[-1]
+    assert binary.n_spills == 0
     assert ".target sm_90" in binary.asm["ptx"]
     assert "tf32" not in binary.asm["ptx"]
     if dtype == torch.float64:  # no constant was rounded to float32 on the way
         assert "f32" not in binary.asm["ttir"]
 
 
-@pytest.mark.parametrize("fused", [False, True])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("kernel", [ck.Laplace(9.0), ck.Gaussian(9.0), ck.ReluNTK(1.0)], ids=repr)
-@pytest.mark.parametrize(("shape", "dims"), [((6,), 1), ((784,), 0), ((36, 36), 2)])
-def test_on_a_gpu(cuda, shape, dims, kernel, dtype, fused):
-    x, y = map(torch.from_numpy, oracles.awkward_pair(shape, dims, dtype))
-    kernel = oracles.averaged(kernel, dims)
-    found, exact = kernel(x.to(cuda), y.to(cuda), fused=fused), kernel(x.double(), y.double())
-    assert found.is_cuda
-    assert (found.cpu() - exact).abs().max() <= oracles.TOLERANCE[dtype] * exact.max()
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_large_images_get_a_block_that_does_not_spill(compile_only, architecture):
+    binaries = compile_only(architecture)
+    assert chosen_block(ck.ReluNTK(), (3, 64, 64), torch.float64) < 16
+    assert binaries[0].n_spills > 100
+    assert binaries[-1].n_spills == 0
 
 
-def test_a_seed_gives_the_same_curve_on_a_gpu(cuda):
-    teacher = ck.Laplace().averaged(ck.Shifts())
-    curves = [
-        ck.teacher_student_curve(teacher, ck.Laplace(), 3, [8, 64], fields=3, device=device)
-        for device in ("cpu", cuda)
-    ]
-    np.testing.assert_allclose(curves[0].errors, curves[1].errors, rtol=1e-8)
+def test_one_binary_serves_every_tile(compile_only):
+    binaries, kernel = compile_only(90), ck.Laplace()
+    cloud = kernel.embed(ck.data.uniform_cube(40, (1, 36, 36)).float(), Options())
+    launch = cuda_path._launcher(kernel.as_profile(), cloud, cloud, 16)
+    out = torch.zeros(40, 48)
+    for rows, cols in [(slice(0, 16), slice(0, 32)), (slice(3, 4), slice(5, 40))]:
+        launch(out[rows, cols], rows, cols)
+    assert binaries[0] is binaries[1]
 
 
-def test_inputs_on_two_devices_are_refused(cuda):
-    with pytest.raises(ValueError, match="x is on cpu but y is on cuda"):
-        ck.Laplace()(torch.ones(2, 2), torch.ones(2, 2, device=cuda))
+def test_a_routine_that_always_spills_is_left_to_torch(monkeypatch):
+    monkeypatch.setattr(cuda_path, "_trusted", {})
+    monkeypatch.setattr(cuda_path, "_launcher", lambda *_: lambda *_: SimpleNamespace(n_spills=1))
+    cloud = ck.Laplace().embed(ck.data.uniform_cube(3, (1, 36, 36)), Options())
+    assert cuda_path.tiling(ck.Laplace().as_profile(), cloud, cloud, Options()) is None

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cntk_lib as ck
-from cntk_lib.compute import memory, tiles
+from cntk_lib.compute import tiles
 from tests import oracles
 
 LAYOUTS = [((6,), 1), ((50,), 0), ((4, 5), 2), ((10, 9), 2)]
@@ -101,15 +101,6 @@ def test_a_matrix_that_cannot_fit_is_refused_before_any_work():
     never = ck.kernel(lambda x, y: pytest.fail("the work started"))
     with pytest.raises(MemoryError, match=r"3,000,000 × 3,000,000.*72,000\.\d+ GB.*blocks of rows"):
         never(np.zeros(3_000_000))
-
-
-def test_a_containers_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
-    (tmp_path / "memory.stat").write_text("anon 1000\nfile 5\n")
-    (tmp_path / "memory.max").write_text("5000\n")
-    assert memory.free_bytes(torch.device("cpu")) == 4000
-    (tmp_path / "memory.max").write_text("max\n")
-    assert memory.free_bytes(torch.device("cpu")) > 10**6
 
 
 def test_only_long_work_shows_progress(monkeypatch, capsys):

@@ -6,10 +6,12 @@ import torch
 import triton.language as tl
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from triton.runtime.interpreter import GridExecutor
 
 import cntk_lib as ck
 from cntk_lib.compute import cuda, cuda_routines, distances, paths
 from tests import oracles
+from tests.gpu.pretend import pretend_gpu
 
 # The interpreter is NumPy, which warns about the NaN that marks a close pair.
 pytestmark = pytest.mark.filterwarnings("ignore:(invalid value|overflow) encountered")
@@ -45,6 +47,32 @@ def test_agrees_with_torch(kernel, shape, dims, n, dtype, scale):
     plain = kernel(x, fused=False)
     tolerance = 1e-5 if dtype == torch.float32 else 1e-10
     assert (kernel(x, fused=True) - plain).abs().max() <= tolerance * plain.max()
+
+
+@pytest.mark.parametrize("block", [8, 4])
+def test_smaller_blocks_agree_with_torch(monkeypatch, block):
+    monkeypatch.setattr(cuda, "_trusted", {})
+    monkeypatch.setattr(cuda, "_BLOCKS", (block, block))
+    x, kernel = ck.data.uniform_cube(9, (2, 3, 4)), ck.ReluNTK().averaged(ck.Shifts(2))
+    np.testing.assert_allclose(kernel(x, fused=True), kernel(x, fused=False), rtol=1e-10)
+    assert list(cuda._trusted.values()) == [block]
+
+
+def test_every_pointer_is_on_the_gpu(monkeypatch):
+    run, launched = GridExecutor.__call__, []
+
+    def launch(executor, **arguments):
+        launched.append(executor.fn.__name__)
+        assert all(each.is_cuda for each in arguments.values() if torch.is_tensor(each))
+        with torch._C.DisableTorchFunction():
+            run(executor, **arguments)
+
+    monkeypatch.setattr(GridExecutor, "__call__", launch)
+    with pretend_gpu(fused=True):
+        for shape, dims in [((6,), 1), ((20,), 0), ((2, 9), 2)]:
+            x, kernel = ck.data.uniform_cube(3, shape), oracles.averaged(ck.ReluNTK(1.0), dims)
+            np.testing.assert_allclose(kernel(x.cuda(), fused=True).cpu(), kernel(x), rtol=1e-10)
+    assert set(launched) == {"from_differences", "from_products", "from_row_spectra"}
 
 
 def test_ordinary_pairs_are_not_left_to_torch(monkeypatch):

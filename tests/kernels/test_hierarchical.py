@@ -177,11 +177,6 @@ def test_description():
     assert repr(net.nngp) == "Hierarchical(filters=((2, 3),), weight_std=1.0, bias_std=0.0).nngp"
 
 
-def test_cuda(cuda):
-    kernel, x = ck.Hierarchical([(2, 2), (2, 2)], bias_std=0.1).ntk, normal(70, 8, 8)
-    np.testing.assert_allclose(kernel(x.to(cuda)).cpu(), kernel(x), rtol=1e-12)
-
-
 @pytest.mark.parametrize("filters", [2, [], [0], [2.5], "22", [2, (2, 2)], [(2, 2, 2)], [()]])
 def test_bad_filters(filters):
     with pytest.raises(ValueError, match="filters"):

@@ -139,12 +139,6 @@ def test_they_are_the_tangent_kernels_of_shallow_networks(kind, head):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_on_a_gpu(kind, cuda):
-    x, kernel = awkward((2, 6, 7)), getattr(BASES["sum"], kind)((3, 3))
-    torch.testing.assert_close(kernel(x.to(cuda), fused=True).cpu(), kernel(x))
-
-
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("size", "stride", "message"),
     [

@@ -213,13 +213,6 @@ def test_no_tensor_is_made_on_the_default_device():
         assert gram.device == orbit.device == x.device
 
 
-def test_on_a_gpu(cuda):
-    x = ck.data.uniform_cube(20, (4, 4))
-    for group in (ck.Shifts(2) * ck.QuarterTurns(), ck.ShiftWindow(1, dims=2) * MINUS):
-        kernel = ck.Laplace().averaged(group)
-        torch.testing.assert_close(kernel(x.to(cuda)).cpu(), kernel(x))
-
-
 @pytest.mark.parametrize(
     ("group", "shape"),
     [

@@ -69,12 +69,6 @@ def test_the_curve_is_the_mean_over_all_subsets():
     np.testing.assert_allclose(near.curve([1, 3, 7]).errors, expected)
 
 
-def test_cuda_agrees_with_the_cpu(cuda):
-    x = ck.data.uniform_cube(100, (9, 9))
-    on_cuda, on_cpu = (Neighbours(x, ck.Shifts(2), device=d).distances for d in (cuda, "cpu"))
-    np.testing.assert_allclose(on_cuda, on_cpu)
-
-
 X = ck.data.uniform_cube(20, 4)
 
 

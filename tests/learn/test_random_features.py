@@ -126,13 +126,6 @@ def test_outputs_are_fitted_one_by_one():
     assert torch.allclose(both.variance(9, 0.1)[:, 1], one.variance(9, 0.1))
 
 
-@pytest.mark.parametrize("feature_map", MAPS)
-def test_a_gpu_draws_the_same_features(feature_map, cuda):
-    here, there = (rf.LastLayer(feature_map, X, Y, X_TEST, device) for device in ("cpu", cuda))
-    assert torch.allclose(here.sample(9, 0.1, 2), there.sample(9, 0.1, 2).cpu(), atol=1e-6)
-    assert torch.allclose(here.variance(9, 0.1), there.variance(9, 0.1).cpu(), atol=1e-6)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [

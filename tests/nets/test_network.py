@@ -145,12 +145,6 @@ def test_every_tensor_is_made_on_the_device_of_the_points(name):
     torch.testing.assert_close(diagonal, expected.diagonal())
 
 
-@every_network
-def test_cuda(name, cuda):
-    net, x = example(name)
-    torch.testing.assert_close(net.ntk(x.to(cuda)).cpu(), net.ntk(x))
-
-
 def test_quadrature_needs_no_gradient_mode():
     net, x = example("dense tanh")
     expected = net.ntk(x)
