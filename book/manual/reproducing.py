@@ -92,13 +92,14 @@ Markdown("\n".join([*rows, "", f"The hardware was: {'; '.join(sorted(machines))}
 #
 # Give each worker one Dask thread, since torch starts its own.
 #
-# **Under SLURM.** This has not been tried.
+# **Under SLURM.** This has not been tried. Set both thread counts: Dask sets any that is missing to
+# 1, and torch obeys MKL's.
 #
 # ```bash
-# #!/bin/bash
+# ##!/bin/bash
 # #SBATCH --ntasks=8 --cpus-per-task=8 --mem-per-cpu=2G
 # dask scheduler &
-# export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK
+# export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK MKL_NUM_THREADS=$SLURM_CPUS_PER_TASK
 # srun dask worker "tcp://$(hostname):8786" --nthreads 1 --memory-limit 0 &
 # cntk-lib run mnist-svm --scale full --scheduler "tcp://$(hostname):8786"
 # ```

@@ -1,7 +1,12 @@
 """Run tasks on Dask distributed. Only the client touches the disk."""
 
+import asyncio
+import contextlib
+import logging
+import queue
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +19,7 @@ from cntk_lib.studies.store import Store
 from cntk_lib.studies.tasks import Piece, Task, Value, everything, is_task_list, perform
 
 CONNECT_SECONDS = 10
+QUIET_SECONDS = 5  # with no task finished, before asking whether there are workers
 
 
 def run_on_cluster(
@@ -50,7 +56,7 @@ def run_on_cluster(
             futures[argument] = client.submit(_same, loaded[argument], pure=False)
         return futures[argument]
 
-    with client, warnings.catch_warnings():
+    with _noticing_its_loss(client, address), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         wanted = {}
         for task in everything(tasks, skip=is_loaded):
@@ -61,13 +67,60 @@ def run_on_cluster(
                 wanted[futures[task]] = task
         futures.clear()  # so that workers may drop an input once nothing waits for it
         loaded.clear()
-        for future in distributed.as_completed(list(wanted), loop=client.loop):
+        for future in _as_completed(list(wanted), client, address):
             try:
                 task, piece = wanted.pop(future), future.result()
             except distributed.KilledWorker as error:
                 raise MemoryError(f"workers keep dying, probably out of memory: {error}") from None
             store.save(task, piece)
             finished(task, piece)
+
+
+@contextlib.contextmanager
+def _noticing_its_loss(client: Any, address: str) -> Iterator[None]:
+    """Close the client afterwards. Dask reports a lost scheduler in many ways."""
+    log = logging.getLogger("distributed.client")
+
+    def unless_reconnecting(record: logging.LogRecord) -> bool:
+        """Closing cancels the attempts to reconnect, and Dask would log that as a crash."""
+        return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(log.removeFilter, unless_reconnecting)
+        log.addFilter(unless_reconnecting)
+        stack.enter_context(client)
+        try:
+            yield
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise ConnectionError(
+                f"lost the Dask scheduler at {address}. Stored tasks are safe; "
+                "start it and run again to resume."
+            ) from None
+
+
+def _as_completed(futures: list[Any], client: Any, address: str) -> Iterator[Any]:
+    """Each future once it is done, with a word whenever the last worker has gone."""
+    done: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    left, told = len(futures), False
+    while futures:  # no reference stays here, so that a worker may drop what has been stored
+        futures.pop().add_done_callback(done.put)
+    while left:
+        try:
+            yield done.get(timeout=QUIET_SECONDS)
+            left -= 1
+        except queue.Empty:
+            try:
+                deserted = not client.nthreads()
+            except OSError:
+                raise CancelledError from None
+            if deserted and not told:
+                logging.getLogger(__name__).warning(
+                    "The Dask scheduler at %s has no workers. Waiting for one; Ctrl-C stops.",
+                    address,
+                )
+            told = deserted
 
 
 def _same(piece: Piece) -> Piece:

@@ -104,6 +104,12 @@ class Piece:
     value: Value
     times: np.ndarray
 
+    def __sizeof__(self) -> int:
+        """Dask weighs this when it decides what to move between workers, and what to spill."""
+        if isinstance(self.value, Tensor):
+            return self.value.nbytes
+        return sum(curve.sizes.nbytes + curve.errors.nbytes for curve in self.value.values())
+
 
 def _clocks() -> np.ndarray:
     return np.array([time.perf_counter(), time.process_time()])

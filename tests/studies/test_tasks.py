@@ -1,11 +1,14 @@
 import errno
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -46,10 +49,22 @@ def performed(monkeypatch):
     return names
 
 
-def start(out, *more):
+# The command, which stops for a line of input once it has stored three tasks.
+PAUSING = """
+import itertools, sys
+from cntk_lib.cli import main
+from cntk_lib.studies.store import Store
+
+save, count = Store.save, itertools.count(1)
+Store.save = lambda *piece: (save(*piece), next(count) == 3 and input("paused\\n"))
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def start(out, *more, program=("-m", "cntk_lib"), **streams):
     settings = [f"--set={k}={','.join(map(str, np.atleast_1d(v)))}" for k, v in JOB.items()]
-    command = [sys.executable, "-m", "cntk_lib", "run", "teacher-student", "--out", out]
-    return subprocess.Popen([*command, *settings, *more], env=ENV, stdout=subprocess.DEVNULL)
+    command = [sys.executable, *program, "run", "teacher-student", "--out", out]
+    return subprocess.Popen([*command, *settings, *more], env=ENV, text=True, **streams)
 
 
 def pieces(out):
@@ -73,12 +88,13 @@ def test_tasks_give_the_numbers_of_the_library_call(uninterrupted):
 
 
 def test_a_killed_run_resumes(tmp_path, uninterrupted):
-    process = start(tmp_path)
-    wait_for(lambda: len(pieces(tmp_path)) >= 3)
-    process.kill()
+    pipes = dict.fromkeys(["stdin", "stdout"], subprocess.PIPE)
+    with start(tmp_path, program=("-c", PAUSING), **pipes) as process:
+        assert process.stdout.readline() == "paused\n"
+        process.kill()
     assert process.wait() == -signal.SIGKILL
     before = {path: path.stat().st_mtime_ns for path in pieces(tmp_path)}
-    assert len(before) < JOB["repeats"]
+    assert len(before) == 3
     left = ck.studies.forecast("teacher-student", store=tmp_path / "tasks", **JOB)
     assert (left.tasks, left.finished) == (JOB["repeats"], len(before))
 
@@ -103,7 +119,14 @@ def cluster(tmp_path):
             (tmp_path / name).mkdir()
             command = [sys.executable, "-m", "distributed.cli.dask_worker"]
             command += [scheduler.scheduler_address, "--host", "127.0.0.1", "--nthreads", "1"]
-            command += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+            command += [
+                "--name",
+                name,
+                "--no-nanny",
+                "--no-dashboard",
+                "--dashboard-address",
+                "127.0.0.1:0",
+            ]
             workers.append(subprocess.Popen(command, env=ENV, cwd=tmp_path / name))
         try:
             scheduler.wait_for_workers(2, timeout=120)
@@ -117,9 +140,10 @@ def cluster(tmp_path):
 def test_a_cluster_survives_losing_a_worker(tmp_path, cluster, uninterrupted, monkeypatch):
     scheduler, workers = cluster
     address = scheduler.scheduler_address
+    workers[0].send_signal(signal.SIGSTOP)  # so that it still has tasks when it is killed
     process = start(tmp_path, "--scheduler", address)
-    wait_for(lambda: len(pieces(tmp_path)) >= 3)
-    assert all(worker.processing for worker in scheduler.scheduler.workers.values())
+    states = list(scheduler.scheduler.workers.values())
+    wait_for(lambda: any(state.name == "a" and state.processing for state in states))
     workers[0].kill()
     assert process.wait(timeout=300) == 0
     assert_same(written(tmp_path), uninterrupted)
@@ -141,6 +165,45 @@ def test_a_cluster_survives_losing_a_worker(tmp_path, cluster, uninterrupted, mo
     for name, curve in here.curves.items():
         np.testing.assert_allclose(there.curves[name].errors, curve.errors, FLOAT32)
     assert sorted((tmp_path / "digits").iterdir()) == sorted(by_size)
+
+
+def test_no_workers_and_then_no_scheduler_are_both_reported(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 0}
+    with distributed.LocalCluster(**options) as scheduler:
+        process = start(
+            tmp_path, "--scheduler", scheduler.scheduler_address, stderr=subprocess.PIPE
+        )
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        first = next((line for line in process.stderr if "Dask" in line), "")
+    rest = process.communicate()[1]
+    watchdog.cancel()
+    assert "has no workers" in first
+    assert process.returncode == 2
+    assert "Traceback" not in rest
+    assert "cntk-lib: lost the Dask scheduler" in rest
+
+
+def test_dask_sees_the_size_of_a_piece():
+    sizeof = pytest.importorskip("dask.sizeof").sizeof
+    for value in [torch.zeros(2000, 2000), {"errors": ck.Curve([1, 2], np.ones((10**6, 2)))}]:
+        assert sizeof(tasks.Piece(value, np.zeros(2))) == pytest.approx(16e6, rel=1e-3)
+
+
+def test_the_slurm_recipe_gives_a_worker_its_cores():
+    distributed, jupytext = map(pytest.importorskip, ["distributed", "jupytext"])
+    page = "".join(cell.source for cell in jupytext.read(ROOT / "book/manual/reproducing.py").cells)
+    (recipe,) = [block for block in re.findall("```bash\n(.*?)```", page, re.S) if "srun" in block]
+    assert recipe.startswith("#!/bin/bash\n")
+    exported = re.findall(r"(\w+)=\$SLURM_CPUS_PER_TASK", recipe)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "n_workers": 1}
+    with (
+        mock.patch.dict(os.environ, dict.fromkeys(exported, "2")),
+        distributed.Client(**options, threads_per_worker=1, set_as_default=False) as client,
+    ):
+        threads = client.submit(lambda: __import__("torch").get_num_threads()).result()
+    assert threads == 2
 
 
 def test_an_address_that_makes_no_sense():
