@@ -23,6 +23,7 @@ sphinx:
     - sphinx.ext.autodoc
   local_extensions:
     downloads: book/_tools
+    execution: book/_tools
     two_at_once: book/_tools
   recursive_update: true
   config:
