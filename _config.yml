@@ -2,7 +2,7 @@ title: Infinitely wide convolutional networks
 author: the cntk_lib authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", _build, build, cntk_lib, tests, README.md, "**/conftest.py", book/_tools]
+exclude_patterns: [".*", _build, build, cntk_lib, tests, README.md, CHANGELOG.md, "**/conftest.py", book/_tools]
 
 execute:
   # A notebook cache would not notice edits to cntk_lib, and would publish stale numbers.

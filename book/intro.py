@@ -61,6 +61,25 @@ plt.show()
 # when it is narrow, very deep, or free to learn features. Part III takes up the thesis's open
 # questions, and finds the cure: small filters, which do change the slope.
 #
+# (installing)=
+# ## Getting the library
+#
+# You can read on with nothing installed. To run the code, clone the book's repository; on the
+# published site, the GitHub button at the top of each page leads to it. Then, in the clone, with
+# Python 3.11 to 3.14 on Linux or a Mac with Apple silicon:
+#
+# ```bash
+# python3 -m venv .venv && source .venv/bin/activate
+# pip install ".[book]"
+# ```
+#
+# On Linux that downloads about 3 GB, nearly all of it for CUDA. With no GPU, install torch's CPU
+# build between those two commands. The download is then under 0.5 GB, as it is on a Mac.
+#
+# ```bash
+# pip install torch --index-url https://download.pytorch.org/whl/cpu
+# ```
+#
 # ## A five-minute tour
 #
 # All of it starts from `import cntk_lib as ck`.
@@ -152,4 +171,4 @@ assert (gram == gram[0, 0]).all()
 #
 # The pages run small versions of the experiments, in about a minute each. {ref}`reproducing` says
 # how to run them at full scale. The download button at the top of a chapter gives it as a notebook,
-# which runs wherever `cntk_lib` is installed.
+# which runs wherever {ref}`the library is installed <installing>`.

@@ -1,8 +1,9 @@
-"""A Sphinx extension that offers each chapter as an .ipynb file.
+"""A Sphinx extension that offers each chapter as an .ipynb file, and a link to the repository.
 
 JupyterLab knows nothing of MyST, so its roles become plain Markdown, with this build's numbers.
 """
 
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import jupytext
 import nbformat
 from docutils import nodes
 from sphinx.application import Sphinx
+from sphinx.config import Config
 from sphinx.util import logging
 
 _ROLE = re.compile(r"\{([a-z:]+)\}`([^`]*)`")
@@ -20,7 +22,15 @@ _EQUATION_END = re.compile(r"\$\$ \(([\w-]+)\)$", re.MULTILINE)
 
 def setup(app: Sphinx) -> dict[str, bool]:
     app.connect("html-page-context", offer_notebook, priority=400)  # before the theme's buttons
+    app.connect("config-inited", offer_repository)
     return {"parallel_read_safe": True}
+
+
+def offer_repository(_: Sphinx, config: Config) -> None:
+    """GitHub's runners name the repository that they build, so each fork links to itself."""
+    if repository := os.environ.get("GITHUB_REPOSITORY"):
+        address = f"{os.environ['GITHUB_SERVER_URL']}/{repository}"
+        config.html_theme_options |= {"repository_url": address, "use_repository_button": True}
 
 
 def offer_notebook(

@@ -110,14 +110,23 @@ assert result.curves["Matérn"].exponent().low > 1 / 2  # that of a rough target
 # | `make check` | the library's tests, with the examples in its docstrings |
 # | `make test` | the same, and every chapter under nbval |
 # | `make lint` | ruff and mypy |
+# | `make resolve` | checks, without installing, that the pins agree with PyPI's torch on Linux and macOS, for the oldest and the newest Python |
 # | `make book`, `make pdf` | `_build/html`, and from it `_build/book.pdf` |
 # | `make test-release` | opens every page in Chromium; installs the wheel and the last commit, each into a new environment, and runs the README's examples |
-# | `make bench` | see {ref}`performance` |
-# | `.ci/run` | all but the last |
+# | `make bench`, `make gpu-check` | see {ref}`performance` |
+# | `.ci/run` | all but the last row |
 #
 # `make book` takes 15 minutes on two cores of a 2 GHz Xeon (Skylake), timed once after installing,
 # with nothing else running. It runs two chapters at a time, each on half of the cores, or of
 # `OMP_NUM_THREADS` if that is set. At full scale it runs one at a time, to leave it all the memory.
+#
+# CI runs each chapter once. With `CNTK_CHAPTER_OUTPUTS` set to a folder, `make test` leaves there
+# what the chapters printed and drew, and `make book` renders that. The folder must be new each time,
+# since it cannot notice an edit to the library.
+#
+# Without a GPU, `tests/gpu` runs on a pretend one, which computes on the CPU but enforces CUDA's
+# rules about devices. Each public name must appear in `tests/gpu/programs.py`, whose programs must
+# give the same results with a GPU as without. `make check ARGS=--pretend-gpu` runs every test on it.
 #
 # `make pdf` and `make test-release` need Chromium or Chrome on the path, or in `CHROMIUM`.
 # `.github/workflows/pages.yml` publishes the HTML to GitHub Pages; it has not been run on GitHub.

@@ -69,7 +69,9 @@ Markdown("\n".join([*rows, "", f"The hardware was: {'; '.join(sorted(machines))}
 # - A damaged file fails its checksum, and is recomputed.
 # - Two runs may share a folder. They do not divide the work between them; a cluster does.
 # - A full disk stops the run with a message, and harms nothing that was stored.
-# - Nothing is ever removed from `OUT/tasks`. Delete it when you no longer need to resume.
+# - A run that is killed outright may leave a `.partial` file. The next write into that folder removes
+#   it: at once on the same machine, and after a day from another.
+# - No finished task is ever removed from `OUT/tasks`. Delete it when you no longer need to resume.
 #
 # From Python, `ck.studies.run` stores nothing unless you pass `store=FOLDER`.
 #
@@ -78,7 +80,8 @@ Markdown("\n".join([*rows, "", f"The hardware was: {'; '.join(sorted(machines))}
 # Install the extra with `pip install ".[cluster]"`, and give `--scheduler` the address of a Dask
 # scheduler. Workers need the same version of the library, which is checked. They need no data and
 # no shared disk: the command sends the data, and stores what comes back. Dask reruns the tasks of
-# a lost worker.
+# a lost worker. With no workers the command says so and waits. If the scheduler is lost it stops,
+# and can be resumed.
 #
 # Dask runs whatever code it is sent, so keep a scheduler on a network that you trust.
 #

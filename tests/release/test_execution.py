@@ -15,7 +15,7 @@ only_build_toc_files: true
 exclude_patterns: [".*", _build]
 execute: {execute_notebooks: inline}
 sphinx:
-  local_extensions: {execution: book/_tools}
+  local_extensions: {execution: book/_tools, downloads: book/_tools}
   config:
     nb_custom_formats: {.py: [jupytext.reads, {fmt: "py:percent"}]}
     nb_execution_raise_on_error: true
@@ -100,6 +100,14 @@ def test_a_failed_check_fails_both(book):
     status, log = book.build()
     assert status
     assert "did not pass" in log
+
+
+def test_a_site_built_on_github_links_to_its_repository(book, monkeypatch):
+    monkeypatch.setenv("GITHUB_SERVER_URL", "https://github.com")
+    monkeypatch.setenv("GITHUB_REPOSITORY", "owner/name")
+    assert book.build(shared=False)[0] == 0
+    page = (book.folder / "_build" / "html" / "book" / "chapter.html").read_text()
+    assert 'href="https://github.com/owner/name"' in page
 
 
 def test_a_warning_still_fails_the_build(book):
