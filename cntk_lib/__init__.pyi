@@ -4,6 +4,9 @@ from . import plot as plot
 from . import studies as studies
 from . import theory as theory
 from .compute.factorise import SingularGramWarning as SingularGramWarning
+from .compute.paths import SlowPathWarning as SlowPathWarning
+from .compute.policy import Policy as Policy
+from .compute.policy import using as using
 from .curve import Curve as Curve
 from .curve import Estimate as Estimate
 from .kernels.base import Kernel as Kernel
@@ -16,6 +19,7 @@ from .kernels.isotropic import Laplace as Laplace
 from .kernels.isotropic import Radial as Radial
 from .kernels.isotropic import ReluNTK as ReluNTK
 from .kernels.isotropic import median_distance as median_distance
+from .kernels.matern import Matern as Matern
 from .kernels.symmetries import Permutations as Permutations
 from .kernels.symmetries import QuarterTurns as QuarterTurns
 from .kernels.symmetries import Reflections as Reflections

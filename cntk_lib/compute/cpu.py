@@ -10,19 +10,20 @@ from cntk_lib.compute import correlation, cpu_routines, dft, jit, memory
 from cntk_lib.compute.cpu_routines import Design
 from cntk_lib.compute.distances import CLOSE, MOST_DIRECT_COORDINATES, Cloud, centred
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.tiles import Options, Tiling, moved, spans
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import NoRoutine, Tiling, moved, spans
 
 _EVALUATIONS_PER_TILE = 2**28  # about a tenth of a second, so that Ctrl-C and progress stay prompt
 _TASKS_PER_THREAD = 4
 
 
-def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | None:
-    """A tiling whose ``fill`` is true if it left NaN for close pairs; None if no routine fits."""
+def tiling(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
+    """A tiling whose ``fill`` is true if it left NaN for close pairs."""
     if x.points[0].numel() <= MOST_DIRECT_COORDINATES:
         return _direct(profile, x, y)
     if x.shifts == 1:
-        return _dense(profile, x, y, options)
-    return _spectral(profile, x, y, options)
+        return _dense(profile, x, y, policy)
+    return _spectral(profile, x, y, policy)
 
 
 def _design(profile: Profile, y: Cloud, registers: int) -> Design:
@@ -111,10 +112,10 @@ def patch_tiling(profile: Profile, x: Cloud, y: Cloud) -> Tiling:
     return Tiling(fill, max(1, _EVALUATIONS_PER_TILE // patches))
 
 
-def _dense(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling:
+def _dense(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
     centre, size = y.centre().flatten(1), x.points[0].numel()
     design = _design(profile, y, registers=jit.native_lanes(torch.float64) // 2)
-    width, batch = design.width, options.batch(16 * size * centre.element_size(), centre.device)
+    width, batch = design.width, policy.batch(16 * size * centre.element_size(), centre.device)
 
     left = memory.empty((len(x) + cpu_routines.ROWS_TOGETHER, size), like=centre)
     left[len(x) :] = 0
@@ -142,17 +143,18 @@ def _dense(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling:
     return Tiling(fill, _EVALUATIONS_PER_TILE // max(4, size // 16))
 
 
-def _spectral(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | None:
+def _spectral(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
     design, centre = _design(profile, y, registers=2), y.centre()
     channels, *space = x.points.shape[1:]
     passes = dft.plan(space)
     if passes is None:
-        return None
+        raise NoRoutine(f"a side of {tuple(space)} has too large a prime factor")
     work_size = cpu_routines.work_size(passes, design.width)
-    if work_size * centre.element_size() * torch.get_num_threads() > options.memory:
-        return None
+    needed = work_size * centre.element_size() * torch.get_num_threads()
+    if not policy.allows(needed, centre.device):
+        raise NoRoutine(f"that needs memory={needed:,}")
     lanes, radix, stride = design.width // 2, passes[0].radix, passes[0].stride
-    batch = options.batch(12 * x.points[0].numel() * centre.element_size(), centre.device)
+    batch = policy.batch(12 * x.points[0].numel() * centre.element_size(), centre.device)
 
     def units(points: Tensor) -> tuple[Tensor, Tensor]:
         # Two images share a transform, so neither may drown the other in its rounding.

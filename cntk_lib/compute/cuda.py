@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import math
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,7 +14,9 @@ from torch import Tensor
 from cntk_lib.compute import correlation, distances, polynomials
 from cntk_lib.compute.distances import CLOSE, MOST_DIRECT_COORDINATES, Cloud, centred
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.tiles import Options, Tiling
+from cntk_lib.compute.policy import Policy, current
+from cntk_lib.compute.tiles import NoRoutine, Tiling
+from cntk_lib.compute.warn import warn
 
 _WIDEST = 126  # the horizontal shifts of a wider image would not fit in registers
 _EVALUATIONS_PER_TILE = 2**32
@@ -25,19 +26,19 @@ _BLOCKS = (32, 16, 8, 4)  # the sides of a program's square, from the one that r
 _trusted: dict[Hashable, int | None] = {}
 
 
-def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | None:
-    """A tiling whose ``fill`` is true if it left NaN for close pairs; None if no routine fits."""
+def tiling(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
+    """Like `cpu.tiling`."""
     shape = x.points.shape[1:]
     if _is_spectral(x) and (len(shape) > 3 or shape[-1] > _WIDEST):
-        return None
+        raise NoRoutine(f"on CUDA that shifts at most two axes, of a width up to {_WIDEST}")
     key = (profile.formula, shape, x.points.dtype, x.points.device)
     if key not in _trusted:
         with _distrust_on_failure(key):
             _trusted[key] = _checked_block(profile, x.points)
     if not (block := _trusted[key]):
-        return None
+        raise NoRoutine("its Triton routine failed, or did not fit in this GPU's registers")
     launch = _launcher(profile, x, y, block)
-    fallback = functools.cache(lambda: distances.tiling(profile, x, y, options))
+    fallback = functools.cache(lambda: distances.tiling(profile, x, y, policy))
 
     def fill(out: Tensor, rows: slice, cols: slice) -> object:
         if _trusted[key]:
@@ -47,7 +48,7 @@ def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | N
         fallback().cover(out, rows, cols)
         return False
 
-    most = options.batch(2 * x.points.element_size(), x.points.device)
+    most = policy.batch(2 * x.points.element_size(), x.points.device)
     return Tiling(fill, max(1, min(most, _EVALUATIONS_PER_TILE // x.shifts)))
 
 
@@ -59,11 +60,10 @@ def _distrust_on_failure(key: Hashable) -> Iterator[None]:
         raise
     except Exception as error:  # Triton's failures have no common type
         _trusted[key] = None
-        warnings.warn(
+        warn(
             f"The fused CUDA code failed ({type(error).__name__}: {error}). "
             "Using plain torch, which gives the right values more slowly.",
             RuntimeWarning,
-            stacklevel=1,
         )
 
 
@@ -82,7 +82,7 @@ def _checked_block(profile: Profile, like: Tensor) -> int | None:
     fused, plain = like.new_zeros((2, 19, 35))
     if not (block := block_without_spills(profile, x, y, fused)):
         return None
-    distances.tiling(profile, x, y, Options()).cover(plain, *everything)
+    distances.tiling(profile, x, y, current()).cover(plain, *everything)
     error = float((fused - plain).abs().nan_to_num(0).max())
     if error > _TOLERANCE[like.dtype] or fused.isnan().all():
         raise ArithmeticError(f"it disagrees with torch by {(fused - plain).abs().max():.1e}")

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from cntk_lib.compute import correlation
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.tiles import Options, Tiling, spans
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import Tiling, spans
 
 # A pair is close when |x − y|² < CLOSE·(|x|² + |y|²). Any other pair's entry is off by at most a
 # few ε/CLOSE, whatever the bandwidth: about 1e-6 in float32 and 1e-12 in float64.
@@ -86,38 +87,36 @@ class _Prepared:
         return _Prepared(self.cloud[rows], self.transformed[rows], self.squares[rows])
 
 
-def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling:
+def tiling(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
     centre = y.centre()
     right = _Prepared.of(y, centre, profile)
     left = right if x is y else _Prepared.of(x, centre, profile)
     size, device = x.points.element_size(), x.points.device
-    widest = options.batch(2 * size * correlation.copy_size(y.points) + 1, device)
+    widest = policy.batch(2 * size * correlation.copy_size(y.points) + 1, device)
 
     def fill(out: Tensor, rows: slice, cols: slice) -> None:
         for part in spans(out.shape[1], widest):
-            out[:, part] = _entries(profile, left[rows], right[cols][part], False, options)
+            out[:, part] = _entries(profile, left[rows], right[cols][part], False, policy)
 
-    return Tiling(fill, options.batch(_TEMPORARIES * size * x.shifts, device))
+    return Tiling(fill, policy.batch(_TEMPORARIES * size * x.shifts, device))
 
 
-def listed(profile: Profile, x: Cloud, y: Cloud, i: Tensor, j: Tensor, options: Options) -> Tensor:
+def listed(profile: Profile, x: Cloud, y: Cloud, i: Tensor, j: Tensor, policy: Policy) -> Tensor:
     """The entries k(x[i[k]], y[j[k]])."""
     numbers = _TEMPORARIES * x.points[0].numel() + 2 * correlation.copy_size(y.points)
     values = x.points.new_empty(len(i))
-    for part in spans(len(i), options.batch(numbers * x.points.element_size(), i.device)):
+    for part in spans(len(i), policy.batch(numbers * x.points.element_size(), i.device)):
         left, right = x[i[part]], y[j[part]]
         # Each pair gets its own centre, so that few of its shifts count as close.
         centre = right.points.detach()
         if x.shifts > 1:
             centre = centre.mean(tuple(range(2, centre.ndim)), keepdim=True)
         prepared = [_Prepared.of(cloud, centre, profile) for cloud in (left, right)]
-        values[part] = _entries(profile, prepared[0], prepared[1], True, options)[:, 0]
+        values[part] = _entries(profile, prepared[0], prepared[1], True, policy)[:, 0]
     return values
 
 
-def _entries(
-    profile: Profile, x: _Prepared, y: _Prepared, paired: bool, options: Options
-) -> Tensor:
+def _entries(profile: Profile, x: _Prepared, y: _Prepared, paired: bool, policy: Policy) -> Tensor:
     """The (n, m) block of the kernel, or with ``paired`` its diagonal as (n, 1)."""
     space = x.cloud.points.shape[2:]
     y_axis = 1 if paired else 0
@@ -133,7 +132,7 @@ def _entries(
 
     where = close.nonzero()
     points = x.cloud.points
-    batch = options.batch(_TEMPORARIES * 8 * points[0].numel(), points.device)
+    batch = policy.batch(_TEMPORARIES * 8 * points[0].numel(), points.device)
     if len(where) and near.requires_grad:
         near = near.clone()  # torch.minimum has saved the original
         far = None if far is None else far.clone()

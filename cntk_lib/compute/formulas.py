@@ -20,6 +20,16 @@ def gaussian(distance: Values) -> Values:
     return (-0.5 * distance * distance).exp()
 
 
+def matern_3_2(distance: Values) -> Values:
+    scaled = distance * 3.0**0.5
+    return (1.0 + scaled) * (-scaled).exp()
+
+
+def matern_5_2(distance: Values) -> Values:
+    scaled = distance * 5.0**0.5
+    return (1.0 + scaled + scaled * scaled * (1.0 / 3.0)) * (-scaled).exp()
+
+
 def relu_ntk(angle: Values, sine: Values, cosine: Values) -> Values:
     return sine * (0.5 / math.pi) + (1.0 - angle * (1.0 / math.pi)) * cosine
 
@@ -33,7 +43,7 @@ def bare_angle(angle: Values, sine: Values, cosine: Values) -> Values:
     return angle
 
 
-FUSIBLE = (laplace, gaussian, relu_ntk, relu_nngp, bare_angle)
+FUSIBLE = (laplace, gaussian, matern_3_2, matern_5_2, relu_ntk, relu_nngp, bare_angle)
 
 
 @dataclass(frozen=True)

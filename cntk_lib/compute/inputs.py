@@ -62,7 +62,12 @@ def as_points(values: ArrayLike, name: str, device: Device = None) -> Tensor:
 
 
 def as_point_pair(x: ArrayLike, y: ArrayLike, name: str = "y") -> tuple[Tensor, Tensor]:
-    """Two sets of points of one shape, type and device. An array joins a tensor's device."""
+    """Two sets of points of one shape, type and device. An array joins a tensor's device.
+
+    Without y, or if it is x, both results are one tensor.
+    """
+    if y is None or y is x:
+        return (x := as_points(x, "x")), x
     devices = [values.device for values in (x, y) if isinstance(values, Tensor)]
     if len(set(devices)) > 1:
         raise ValueError(f"x is on {devices[0]} but {name} is on {devices[1]}")

@@ -1,4 +1,7 @@
-"""Choose between fused code and the torch path for a profile."""
+"""The one place that chooses between fused code and the torch path."""
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -6,43 +9,78 @@ from torch import Tensor
 from cntk_lib.compute import cpu, cuda, distances, jit
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import FUSIBLE, Profile
-from cntk_lib.compute.tiles import Options, Tiling, spans
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import NoRoutine, Tiling, spans
+from cntk_lib.compute.warn import warn
 
+Routine = TypeVar("Routine")
 BACKENDS = {"cpu": cpu.tiling, "cuda": cuda.tiling}
 # Torch does this many evaluations in a few hundredths of a second: less than any compilation.
 SMALL_JOB = 2**21
+LARGE_JOB = 2**28  # and this many in seconds
 _WIDEST_SCALE = 1e10  # beyond it, squared differences would need scaling before they are summed
 _SCAN = 2**20  # entries searched for NaN at once
 
 
-def tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling:
-    backend = BACKENDS.get(x.points.device.type) if _should_fuse(profile, x, y, options) else None
-    fused = backend(profile, x, y, options) if backend else None
-    if fused is None:
-        return distances.tiling(profile, x, y, options)
+class SlowPathWarning(UserWarning):
+    """A large job of a kind that has fused code runs in plain torch. ``fused=False`` is silent."""
+
+
+def fused(
+    prepare: Callable[[], Routine], work: int, policy: Policy, *inputs: Tensor
+) -> Routine | None:
+    """``prepare()``, if ``work`` evaluations call for fused code and it can serve; else None."""
+    work = max(work, policy.work)
+    if not (work > SMALL_JOB if policy.fused is None else policy.fused):
+        return None
+    try:
+        if torch.is_grad_enabled() and any(each.requires_grad for each in inputs):
+            raise NoRoutine("it records gradients, which torch.no_grad() would stop")
+        if not inputs[0].is_cuda and not jit.available():
+            raise NoRoutine("this system forbids executable memory")
+        return prepare()
+    except NoRoutine as reason:
+        if work > (SMALL_JOB if policy.fused else LARGE_JOB):
+            warn(
+                f"This large job runs in plain torch, several times slower than fused code: "
+                f"{reason}. fused=False accepts that.",
+                SlowPathWarning,
+            )
+        return None
+
+
+def tiling(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling:
+    backend = BACKENDS.get(x.points.device.type)
+    routine = backend and _fused(lambda: backend(profile, x, y, policy), profile, x, y, policy)
+    if routine is None:
+        return distances.tiling(profile, x, y, policy)
 
     def fill(out: Tensor, rows: slice, cols: slice) -> None:
-        if not fused.fill(out, rows, cols):
+        if not routine.fill(out, rows, cols):
             return
         # Fused code leaves close pairs to the torch path, so both are equally accurate on them.
         for part in spans(len(out), max(1, _SCAN // out.shape[1])):
             i, j = out[part].isnan().nonzero().T
-            out[part][i, j] = distances.listed(profile, x[rows][part], y[cols], i, j, options)
+            out[part][i, j] = distances.listed(profile, x[rows][part], y[cols], i, j, policy)
 
-    return Tiling(fill, fused.pairs)
+    return Tiling(fill, routine.pairs)
 
 
-def patch_tiling(profile: Profile, x: Cloud, y: Cloud, options: Options) -> Tiling | None:
+def patch_tiling(profile: Profile, x: Cloud, y: Cloud, policy: Policy) -> Tiling | None:
     """`cpu.patch_tiling`, where it can be used."""
-    usable = x.points.device.type == "cpu" and _should_fuse(profile, x, y, options)
-    return cpu.patch_tiling(profile, x, y) if usable else None
+    if x.points.device.type != "cpu":
+        return None
+    return _fused(lambda: cpu.patch_tiling(profile, x, y), profile, x, y, policy)
 
 
-def _should_fuse(profile: Profile, x: Cloud, y: Cloud, options: Options) -> bool:
-    differentiated = torch.is_grad_enabled() and (x.points.requires_grad or y.points.requires_grad)
-    if differentiated or profile.formula not in FUSIBLE:
-        return False
-    if not 1 / _WIDEST_SCALE < profile.scale < _WIDEST_SCALE:
-        return False
-    wanted = len(x) * len(y) * x.shifts > SMALL_JOB if options.fused is None else options.fused
-    return wanted and (x.points.is_cuda or jit.available())
+def _fused(
+    prepare: Callable[[], Tiling], profile: Profile, x: Cloud, y: Cloud, policy: Policy
+) -> Tiling | None:
+    def checked() -> Tiling:
+        if profile.formula not in FUSIBLE:
+            raise NoRoutine("there is none for this profile")
+        if not 1 / _WIDEST_SCALE < profile.scale < _WIDEST_SCALE:
+            raise NoRoutine("the bandwidth is too far from 1")
+        return prepare()
+
+    return fused(checked, len(x) * len(y) * x.shifts, policy, x.points, y.points)

@@ -28,6 +28,7 @@ class Step:
     bias_std: float = 0.0
     trained: bool = True
     activation: Nonlinearity = IDENTITY
+    acute: bool = False  # no correlation is negative at the activation
 
 
 @dataclass(frozen=True)

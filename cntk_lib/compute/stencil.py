@@ -8,9 +8,10 @@ from typing import NamedTuple
 from torch import Tensor
 
 from cntk_lib.compute import correlation, recursion
+from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import Pair
 from cntk_lib.compute.stages import Maps, Stage, StepMaps, box_sum
-from cntk_lib.compute.tiles import Options, spans
+from cntk_lib.compute.tiles import spans
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,14 @@ class _Sites:
         return lambda k: self.x(x.features[k]), lambda k: self.y(y.features[k])
 
 
-def run(stage: Stage, job: Job, x: Maps, y: Maps, entry: Pair | None, options: Options) -> Pooled:
+def run(stage: Stage, job: Job, x: Maps, y: Maps, entry: Pair | None, policy: Policy) -> Pooled:
     """``entry`` holds standardised moments (n, m, pixels, pixels), unless the maps have pixels."""
     like = x.pooling
     pairs, cells = (len(like), 1 if job.paired else len(y.pooling)), math.prod(stage.pooled)
     totals = [like.new_zeros((*pairs, cells * cells)) for _ in range(1 + job.ntk)]
     shifts, cell = stage.shifts(like.device), stage.cells(stage.pool, like.device)
     size = math.prod(pairs) * like[0].numel() * job.bytes_per_site(like.element_size())
-    for part in spans(len(shifts), options.batch(size, like.device)):
+    for part in spans(len(shifts), policy.batch(size, like.device)):
         moved = correlation.shift_indices(stage.grid, shifts[part])
         at = _Sites(moved, len(shifts) == 1, job.paired)
         unit = _through_steps(stage, job, at, x, y, entry)

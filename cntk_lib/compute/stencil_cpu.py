@@ -7,32 +7,30 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import jit, recursion
+from cntk_lib.compute import jit
 from cntk_lib.compute.recursion import Pair
 from cntk_lib.compute.stages import Maps, Stage
 from cntk_lib.compute.stencil import Job, Pooled
 from cntk_lib.compute.stencil_layout import Design, Run
 from cntk_lib.compute.stencil_routine import stage_sums
-from cntk_lib.compute.tiles import spans
+from cntk_lib.compute.tiles import NoRoutine, spans
 
 _MOST_RUNS = 24  # the time to compile grows with the kinds of step, though not with their repeats
 _TASKS_PER_THREAD = 8
 
 
 def lanes(stages: Sequence[Stage], dtype: torch.dtype) -> int:
-    """How many pairs to take at once, or zero if there is no routine for these stages."""
-    fusible = all(step.activation.fusible for stage in stages for step in stage.steps)
-    if not fusible or any(len(_runs(stage)) > _MOST_RUNS for stage in stages):
-        return 0
+    """How many pairs to take at once."""
+    if not all(step.activation.fusible for stage in stages for step in stage.steps):
+        raise NoRoutine("there is none for an Activation")
+    if any(len(_runs(stage)) > _MOST_RUNS for stage in stages):
+        raise NoRoutine(f"more than {_MOST_RUNS} kinds of layer would take too long to compile")
     # Without a row of pixels to work on while it waits for a result, the CPU needs more pairs.
     return jit.native_lanes(dtype) * (4 if stages[0].grid == (1, 1) else 1)
 
 
 def _runs(stage: Stage) -> tuple[Run, ...]:
-    kinds, acute = [], False
-    for step in stage.steps:
-        kinds.append((step.window, step.trained, step.activation, acute))
-        acute = acute or step.activation is recursion.RELU
+    kinds = [(step.window, step.trained, step.activation, step.acute) for step in stage.steps]
     runs = [Run(*kind, len(list(same))) for kind, same in itertools.groupby(kinds[:-1])]
     return *runs, Run(*kinds[-1], 1)
 

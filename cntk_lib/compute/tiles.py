@@ -11,22 +11,12 @@ from tqdm import tqdm
 from cntk_lib.compute import memory
 
 DEFAULT_MEMORY = 2**27
-_CPU_CACHE = 2**24  # past this, torch's passes over a tile run at the speed of main memory
 _SIDE_STEP = 64  # whole SIMD vectors and GPU blocks
 _PROGRESS_DELAY = 3.0  # seconds
 
 
-@dataclass(frozen=True)
-class Options:
-    """How to compute. None of it changes the values beyond rounding."""
-
-    memory: int = DEFAULT_MEMORY
-    fused: bool | None = None
-
-    def batch(self, bytes_each: int, device: torch.device) -> int:
-        """How many items torch should take at once, when each needs this much working memory."""
-        budget = min(self.memory, _CPU_CACHE) if device.type == "cpu" else self.memory
-        return max(1, budget // bytes_each)
+class NoRoutine(Exception):
+    """Why fused code cannot serve."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +33,12 @@ class Tiling:
         """Like ``fill``, for a block of any size."""
         for r, c in rectangle_tiles(len(out), out.shape[1], self.pairs):
             self.fill(out[r, c], moved(r, rows.start), moved(c, cols.start))
+
+    def block(self, like: Tensor, rows: slice, cols: slice) -> Tensor:
+        """K[rows, cols] as a new tensor."""
+        out = like.new_empty((rows.stop - rows.start, cols.stop - cols.start))
+        self.cover(out, rows, cols)
+        return out
 
 
 def moved(span: slice, offset: int) -> slice:

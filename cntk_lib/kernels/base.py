@@ -1,33 +1,32 @@
-"""`Kernel`, and the kernels made from other kernels: sums, scalings and group averages."""
+"""`Kernel`: what every kernel can do, and the ways to write one."""
 
-import copy
-import inspect
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import torch
+from sklearn.gaussian_process import kernels as sklearn_kernels
 from torch import Tensor
 
+from cntk_lib import kernels
 from cntk_lib.compute import tiles
-from cntk_lib.compute.inputs import (
-    ArrayLike,
-    as_point_pair,
-    as_points,
-    as_tensor,
-    non_negative,
-    whole,
-)
-from cntk_lib.compute.paths import SMALL_JOB
+from cntk_lib.compute.describe import describe
+from cntk_lib.compute.inputs import ArrayLike, as_point_pair, as_points, as_tensor
+from cntk_lib.compute.policy import Policy, current
 from cntk_lib.compute.portable import here_or_on_cpu
-from cntk_lib.compute.tiles import DEFAULT_MEMORY, Options, Tiling, spans
+from cntk_lib.compute.tiles import Tiling, spans
 from cntk_lib.kernels.groups import Group
+from cntk_lib.kernels.parameters import Parameterised
 
-_DIAGONAL_BLOCK = 32
+DIAGONAL_BLOCK = 32
+Sides = int | tuple[int, ...]
+Wrap = Callable[["Kernel"], "Kernel"]
 
 
-class Kernel:
+# So scikit-learn's own estimators call it on whole sets of points, and not once for each pair.
+@sklearn_kernels.Kernel.register
+class Kernel(Parameterised):
     """k(x, y): a symmetric, positive semi-definite function of two points.
 
     To make your own, subclass this and write `evaluate`, or use `kernel` on a function.
@@ -52,114 +51,121 @@ class Kernel:
         x: ArrayLike,
         y: ArrayLike | None = None,
         *,
-        memory: int = DEFAULT_MEMORY,
+        memory: int | None = None,
         fused: bool | None = None,
     ) -> Tensor:
         """The (n, m) Gram matrix of x (n, ...) and y (m, ...), or of x with itself.
 
         It is computed on the inputs' device: in float32 if they are float32, else in float64.
-        ``memory`` is the budget in bytes for working memory. ``fused=False`` keeps to plain
-        torch; ``fused=True`` uses compiled code, where there is some, even on a small job.
+        ``memory`` and ``fused`` are those of `Policy`, for this call alone.
         """
-        options = Options(whole(memory, "memory"), fused)
-        if y is None or y is x:
-            x = y = as_points(x, "x")
-        else:
-            x, y = as_point_pair(x, y)
-        return self.gram(x, y, options)
+        return self.gram(*as_point_pair(x, y), current(memory, fused))
 
     def diag(self, x: ArrayLike) -> Tensor:
         """k(x_i, x_i) for each point of x (n, ...), without the rest of the matrix."""
         x = as_points(x, "x")
         with torch.autocast(x.device.type, enabled=False):
-            return self.diagonal(x, Options()) if len(x) else x.new_empty(0)
+            return self.diagonal(x, current()) if len(x) else x.new_empty(0)
 
     def averaged(self, group: Group) -> "Kernel":
         """The mean of k(gx, hy) over all g and h in the group (thesis eqs. 3.15 and 3.32)."""
-        return Averaged(self, group)
+        return self.mean(lambda term: term.over(group))
 
-    def local(self, size: int | tuple[int, ...], stride: int | tuple[int, ...] = 1) -> "Kernel":
+    def local(self, size: Sides, stride: Sides = 1) -> "Kernel":
         """The mean of k(x_i, y_i) over the patches i: a locally connected layer.
 
         A whole ``size`` takes patches along the last axis, and a pair along the last two. Axes
         before these are channels. Patches start every ``stride`` pixels and wrap around the edge,
         so ``stride=size`` gives patches that do not overlap, if it divides the axis's length.
         """
-        from cntk_lib.kernels.patches import Local
+        return self.mean(lambda term: kernels.patches.Local(term, size, stride))
 
-        return Local(self, size, stride)
-
-    def convolutional(
-        self, size: int | tuple[int, ...], stride: int | tuple[int, ...] = 1
-    ) -> "Kernel":
+    def convolutional(self, size: Sides, stride: Sides = 1) -> "Kernel":
         """The mean of k(x_i, y_j) over all pairs of patches: shared weights, then pooling.
 
         The patches are those of `local`.
         """
-        from cntk_lib.kernels.patches import Convolutional
+        return self.mean(lambda term: kernels.patches.Convolutional(term, size, stride))
 
-        return Convolutional(self, size, stride)
+    def normalised(self) -> "Kernel":
+        """k(x, y) / √(k(x, x) k(y, y)), which is 1 on the diagonal.
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The constructor's arguments by name, and with ``deep`` those of the kernels among them.
-
-        >>> from cntk_lib import Laplace, Shifts
-        >>> Laplace(2.0).averaged(Shifts()).get_params()["base__bandwidth"]
-        2.0
+        >>> from cntk_lib import ReluNTK
+        >>> (ReluNTK() ** 2 + 1).normalised().diag([[3, 4], [0, 0]]).tolist()
+        [1.0, 1.0]
         """
-        names = inspect.signature(type(self)).parameters
-        found = {name: getattr(self, name) for name in names if hasattr(self, name)}
-        for name, value in list(found.items()):
-            if deep and isinstance(value, Kernel):
-                found |= {f"{name}__{key}": each for key, each in value.get_params().items()}
-        return found
+        return kernels.algebra.Normalised(self)
 
-    def set_params(self, **changes: Any) -> Self:
-        """Change what `get_params` names, in place, as scikit-learn's searches do."""
-        arguments = self.get_params(deep=False)
-        for key in sorted(changes, key=len):  # a kernel before its own parameters
-            name, _, inner = key.partition("__")
-            if name not in arguments or (inner and not isinstance(arguments[name], Kernel)):
-                known = ", ".join(self.get_params()) or "none"
-                raise ValueError(f"{self!r} has no parameter {key!r}; it has {known}")
-            value = changes[key]
-            if inner:
-                value = arguments[name].__sklearn_clone__().set_params(**{inner: value})
-            arguments[name] = value
-        if changes:  # through the constructor, which checks them
-            vars(self).update(vars(type(self)(**arguments)))
-        return self
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, numbers.Real):  # the built-in sum() starts from zero
+            return kernels.algebra.Scaled(self, 1.0, other) if other else self
+        return kernels.algebra.Sum(self, other) if isinstance(other, Kernel) else NotImplemented
 
-    def __sklearn_clone__(self) -> Self:
-        """A copy with parameters of its own. Tensors are shared, so gradients still reach them."""
-        twin = copy.copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, Kernel):
-                vars(twin)[name] = value.__sklearn_clone__()
-        return twin
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        if isinstance(other, numbers.Real):
+            return kernels.algebra.Scaled(self, other)
+        return kernels.algebra.Product(self, other) if isinstance(other, Kernel) else NotImplemented
 
-    def __add__(self, other: "Kernel") -> "Kernel":
-        return Sum(self, other) if isinstance(other, Kernel) else NotImplemented
-
-    def __radd__(self, other: int) -> "Kernel":
-        return self if other == 0 else NotImplemented  # for the built-in sum()
-
-    def __mul__(self, factor: float) -> "Kernel":
-        return Scaled(self, factor) if isinstance(factor, numbers.Real) else NotImplemented
-
-    __rmul__ = __mul__
+    __radd__, __rmul__ = __add__, __mul__
 
     def __truediv__(self, divisor: float) -> "Kernel":
         return self * (1 / divisor)
+
+    def __pow__(self, exponent: int) -> "Kernel":
+        return kernels.algebra.Power(self, exponent)
+
+    def describe(self) -> dict[str, Any]:
+        """Its class and all that it holds, as JSON's types. Your own code is in it as a hash.
+
+        >>> from cntk_lib import Laplace
+        >>> Laplace(2).describe()
+        {'class': 'cntk_lib.kernels.isotropic.Laplace', 'bandwidth': 2.0, 'invariant': True}
+        """
+        return describe(self)
+
+    def __eq__(self, other: object) -> bool:
+        try:
+            return self is other or (
+                type(other) is type(self) and describe(other) == describe(self)
+            )
+        except TypeError:  # one of them has hidden state
+            return False
+
+    def __hash__(self) -> int:
+        return hash(type(self))  # `set_params`, or an optimiser, may change all the rest
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        super().__init_subclass__(**settings)
+        # @dataclass keeps them if they are the class's own. Its versions ignore plain attributes.
+        for name in {"__eq__", "__hash__"} - vars(cls).keys():
+            setattr(cls, name, getattr(cls, name))
+        written, run = (
+            next(c for c in cls.__mro__ if m in vars(c)) for m in ("evaluate", "tiling")
+        )
+        if run is not Kernel and cls.__mro__.index(written) < cls.__mro__.index(run):
+            raise TypeError(
+                f"{run.__name__} never calls evaluate, so {written.__name__}'s would be ignored. "
+                "Subclass Kernel and call the other kernel there, or write a Radial's profile."
+            )
 
     # The methods below take checked tensors. A subclass writes `evaluate`, or, to control its
     # own memory and preparation, `tiling` and `diagonal`.
 
     def evaluate(self, x: Tensor, y: Tensor) -> Tensor:
         """The (n, m) block of the kernel for a few points x (n, ...) and y (m, ...)."""
-        raise NotImplementedError(f"{type(self).__name__} must define evaluate(x, y)")
+        if type(self).tiling is Kernel.tiling:
+            raise NotImplementedError(f"{type(self).__name__} must define evaluate(x, y)")
+        return self(x, y)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def mean(self, wrap: Wrap) -> "Kernel":
+        """``wrap(self)``, for a mean over a group or over patches. A sum takes it term by term."""
+        return wrap(self)
+
+    def over(self, group: Group) -> "Kernel":
+        """One term of `averaged`. A kernel that knows a faster way overrides this."""
+        return kernels.averaged.Averaged(self, group)
+
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         """Prepare to fill tiles of the Gram matrix. ``y is x`` when the matrix is symmetric."""
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
@@ -170,14 +176,18 @@ class Kernel:
             out.copy_(block)
 
         # Leave room for a formula that broadcasts x against y.
-        return Tiling(fill, options.batch(3 * (x[0].numel() + 1) * x.element_size(), x.device))
+        return Tiling(fill, policy.batch(3 * (x[0].numel() + 1) * x.element_size(), x.device))
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        blocks = (x[rows] for rows in spans(len(x), _DIAGONAL_BLOCK))
-        return torch.cat([self.gram(block, block, options).diagonal() for block in blocks])
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        return self.diagonal_in_blocks(x, policy, DIAGONAL_BLOCK)
 
-    def gram(self, x: Tensor, y: Tensor, options: Options) -> Tensor:
-        return tiles.gram(lambda: self.tiling(x, y, options), x, y)
+    def diagonal_in_blocks(self, x: Tensor, policy: Policy, side: int) -> Tensor:
+        """A block wastes its other entries, so the dearer they are, the smaller it should be."""
+        blocks = (x[rows] for rows in spans(len(x), side))
+        return torch.cat([self.gram(block, block, policy).diagonal() for block in blocks])
+
+    def gram(self, x: Tensor, y: Tensor, policy: Policy) -> Tensor:
+        return tiles.gram(lambda: self.tiling(x, y, policy), x, y)
 
 
 def as_kernel(value: Kernel, name: str) -> Kernel:
@@ -206,127 +216,3 @@ class FunctionKernel(Kernel):
 
     def evaluate(self, x: Tensor, y: Tensor) -> Tensor:
         return self.function(x, y)
-
-
-@dataclass
-class Sum(Kernel):
-    """k₁(x, y) + k₂(x, y)."""
-
-    first: Kernel
-    second: Kernel
-
-    def __post_init__(self) -> None:
-        self.invariant = self.first.invariant and self.second.invariant
-
-    def averaged(self, group: Group) -> Kernel:
-        return self.first.averaged(group) + self.second.averaged(group)
-
-    def local(self, size: int | tuple[int, ...], stride: int | tuple[int, ...] = 1) -> Kernel:
-        return self.first.local(size, stride) + self.second.local(size, stride)
-
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        first, second = self.first.tiling(x, y, options), self.second.tiling(x, y, options)
-
-        def fill(out: Tensor, rows: slice, cols: slice) -> None:
-            terms = x.new_empty(out.shape), x.new_empty(out.shape)
-            first.cover(terms[0], rows, cols)
-            second.cover(terms[1], rows, cols)
-            out.copy_(terms[0] + terms[1])
-
-        most = options.batch(8 * x.element_size(), x.device)
-        return Tiling(fill, min(max(first.pairs, second.pairs), most))
-
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        return self.first.diagonal(x, options) + self.second.diagonal(x, options)
-
-
-@dataclass
-class Scaled(Kernel):
-    """factor · k(x, y)."""
-
-    base: Kernel
-    factor: float
-
-    def __post_init__(self) -> None:
-        self.factor = non_negative(self.factor, "a kernel's factor")
-        self.invariant = self.base.invariant
-
-    def averaged(self, group: Group) -> Kernel:
-        return self.base.averaged(group) * self.factor
-
-    def local(self, size: int | tuple[int, ...], stride: int | tuple[int, ...] = 1) -> Kernel:
-        return self.base.local(size, stride) * self.factor
-
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        base = self.base.tiling(x, y, options)
-
-        def fill(out: Tensor, rows: slice, cols: slice) -> None:
-            base.fill(out, rows, cols)
-            out.mul_(self.factor)
-
-        return Tiling(fill, base.pairs)
-
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        return self.factor * self.base.diagonal(x, options)
-
-
-@dataclass
-class Averaged(Kernel):
-    """The mean of k(gx, hy) over a group, by evaluating k on the moved points.
-
-    For an invariant k, k(gx, hy) = k(x, g⁻¹hy), so one sum over the maps g⁻¹h gives the same. If
-    the group contains the shifts, the base kernel averages over those in its own, faster way.
-    """
-
-    base: Kernel
-    group: Group
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.group, Group):
-            raise TypeError(f"group must be a group, such as Shifts(), not {self.group!r}")
-
-    def averaged(self, group: Group) -> Kernel:
-        return self if group == self.group and group.closed else Averaged(self, group)
-
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        base, moves, left_order, order, shares = self._terms(x.shape[1:])
-        # Each block is a small job, but together they may be worth compiling for.
-        large = len(x) * len(y) * left_order * order > SMALL_JOB
-        fused = True if large and options.fused is None else options.fused
-        # Half of the budget is for moved copies and their Gram matrix, half for the base kernel.
-        inner = Options(max(1, options.memory // 2), fused)
-        copies = min(1024, max(1, inner.memory // (8 * x[0].numel() * x.element_size())))
-
-        def batches(points: Tensor, count: int) -> Iterator[tuple[slice, slice, Tensor]]:
-            for some in spans(len(points), max(1, copies // count)):
-                for elements in spans(count, copies):
-                    # With the elements outermost, summing over them adds whole rows.
-                    yield some, elements, moves.moved(points[some], elements).transpose(0, 1)
-
-        def fill(out: Tensor, rows: slice, cols: slice) -> None:
-            total = x.new_zeros(out.shape, dtype=torch.float64)
-            for i, _, left in batches(x[rows], left_order):
-                for j, h, right in batches(y[cols], order):
-                    block = base.gram(left.flatten(0, 1), right.flatten(0, 1), inner)
-                    block = block.view(*left.shape[:2], *right.shape[:2])
-                    if shares is not None:
-                        block = block * (order * shares[h, None]).to(block)
-                    total[i, j] += block.sum((0, 2))
-            out.copy_(total / (left_order * order))
-
-        return Tiling(fill, max(1, copies**2 // (left_order * order)))
-
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        # A block wastes its entries off the diagonal, so the dearer they are, the smaller it is.
-        side = max(1, _DIAGONAL_BLOCK**2 // self.group.order(x.shape[1:]))
-        blocks = x.split(min(side, _DIAGONAL_BLOCK))
-        return torch.cat([self.gram(block, block, options).diagonal() for block in blocks])
-
-    def _terms(self, shape: Sequence[int]) -> tuple[Kernel, Group, int, int, Tensor | None]:
-        """A kernel, maps, how many of them move x and y, and the weights of y's if unequal."""
-        apart, moves = self.group.split(shape)
-        base = self.base if apart is None else self.base.averaged(apart)
-        if self.base.invariant and (apart is None or self.group.closed):
-            moves, shares = moves.differences(shape)
-            return base, moves, 1, moves.order(shape), shares
-        return base, moves, moves.order(shape), moves.order(shape), None

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.tiles import Options, Tiling
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import Tiling
 from cntk_lib.kernels.base import Kernel, as_kernel
 
 
@@ -27,12 +28,12 @@ class OnCircles(Kernel):
     def __post_init__(self) -> None:
         as_kernel(self.base, "base")
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         left = _signals(x)
-        return self.base.tiling(left, left if y is x else _signals(y), options)
+        return self.base.tiling(left, left if y is x else _signals(y), policy)
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        return self.base.diagonal(_signals(x), options)
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        return self.base.diagonal(_signals(x), policy)
 
 
 def _signals(turns: Tensor) -> Tensor:

@@ -19,8 +19,9 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute.inputs import first_bad_row, non_negative, positive, whole
+from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU, Pair, trained
-from cntk_lib.compute.tiles import Options, Tiling, spans
+from cntk_lib.compute.tiles import Tiling, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.isotropic import polar
 
@@ -120,7 +121,7 @@ class HierarchicalKernel(Kernel):
     def __repr__(self) -> str:
         return f"{self.network!r}.{'ntk' if self.ntk else 'nngp'}"
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         left = self._tree(x)
         right = left if y is x else self._tree(y)
         acute = bool(x.min() >= 0) and bool(y.min() >= 0)
@@ -130,11 +131,11 @@ class HierarchicalKernel(Kernel):
             out.copy_(self._entries(first, second, acute))
 
         nodes = left.shares[0].shape[1]
-        return Tiling(fill, options.batch(_TEMPORARIES * nodes * x.element_size(), x.device))
+        return Tiling(fill, policy.batch(_TEMPORARIES * nodes * x.element_size(), x.device))
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
         tree = self._tree(x)
-        batch = options.batch(_TEMPORARIES * x[0].numel() * x.element_size(), x.device)
+        batch = policy.batch(_TEMPORARIES * x[0].numel() * x.element_size(), x.device)
         parts = (_at(tree, (..., rows)) for rows in spans(len(x), batch))
         return torch.cat([self._entries(part, part, acute=True) for part in parts])
 

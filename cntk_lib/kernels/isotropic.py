@@ -1,6 +1,7 @@
 """Kernels that no rotation changes: the radial ones and the ReLU network's tangent kernel."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,19 @@ from torch import Tensor
 from cntk_lib.compute import distances, formulas, memory, paths
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import ArrayLike, as_points, first_bad_row, non_negative, positive
+from cntk_lib.compute.inputs import (
+    ArrayLike,
+    as_points,
+    as_tensor,
+    first_bad_row,
+    non_negative,
+    positive,
+)
+from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.portable import mapped
-from cntk_lib.compute.tiles import Options, Tiling, spans
-from cntk_lib.kernels.base import Averaged, Kernel
+from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.kernels.averaged import Averaged
+from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Group, Shifts, with_channels
 
 
@@ -28,22 +38,22 @@ class Isotropic(Kernel):
     def as_profile(self) -> Profile:
         raise NotImplementedError
 
-    def embed(self, x: Tensor, options: Options) -> Cloud:
+    def embed(self, x: Tensor, policy: Policy) -> Cloud:
         """e(x) and w(x), for points (n, channels, *space)."""
         return Cloud(x)
 
-    def averaged(self, group: Group) -> Kernel:
+    def over(self, group: Group) -> Kernel:
         return ShiftAveraged(self, group) if type(group) is Shifts else Averaged(self, group)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options, space: tuple[int, ...] = ()) -> Tiling:
-        left = self.embed(with_channels(x, space), options)
-        right = left if y is x else self.embed(with_channels(y, space), options)
-        return paths.tiling(self.as_profile(), left, right, options)
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:
+        left = self.embed(with_channels(x, space), policy)
+        right = left if y is x else self.embed(with_channels(y, space), policy)
+        return paths.tiling(self.as_profile(), left, right, policy)
 
-    def diagonal(self, x: Tensor, options: Options, space: tuple[int, ...] = ()) -> Tensor:
-        cloud = self.embed(with_channels(x, space), options)
+    def diagonal(self, x: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tensor:
+        cloud = self.embed(with_channels(x, space), policy)
         rows = torch.arange(len(x), device=x.device)
-        return distances.listed(self.as_profile(), cloud, cloud, rows, rows, options)
+        return distances.listed(self.as_profile(), cloud, cloud, rows, rows, policy)
 
 
 @dataclass
@@ -53,19 +63,24 @@ class ShiftAveraged(Averaged):
     base: Isotropic
     group: Shifts
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        return self.base.tiling(x, y, options, self.group.space(x.shape[1:]))
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        if not self.base.invariant:  # each coordinate has its own bandwidth
+            return super().tiling(x, y, policy)
+        return self.base.tiling(x, y, policy, self.group.space(x.shape[1:]))
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        return self.base.diagonal(x, options, self.group.space(x.shape[1:]))
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        if not self.base.invariant:
+            return super().diagonal(x, policy)
+        return self.base.diagonal(x, policy, self.group.space(x.shape[1:]))
 
 
 @dataclass
 class Radial(Isotropic):
     """profile(‖x − y‖ / bandwidth). Subclass it and write `profile`.
 
-    The subclass gets accurate close pairs and the shift average by FFT. For gradients in the
-    bandwidth, give it as a tensor of one number.
+    The subclass gets accurate close pairs and the shift average by FFT. The bandwidth is one
+    number, or one for each coordinate of a point, which leaves the FFT no symmetry to use. For
+    gradients in the bandwidth, give it as a tensor.
 
     >>> class Cauchy(Radial):
     ...     def profile(self, distance):
@@ -74,26 +89,43 @@ class Radial(Isotropic):
     0.5
     """
 
-    bandwidth: float | Tensor = 1.0
+    bandwidth: ArrayLike = 1.0
 
     def __post_init__(self) -> None:
-        value = self._bandwidth_now()
-        if not isinstance(self.bandwidth, Tensor):
-            self.bandwidth = value
+        if not isinstance(self.bandwidth, Tensor) and np.ndim(self.bandwidth):
+            self.bandwidth = as_tensor(self.bandwidth, "bandwidth").tolist()
+        widths = self._widths()
+        self.invariant = len(widths) == 1
+        if self.invariant and not isinstance(self.bandwidth, Tensor):
+            self.bandwidth = widths[0]
 
-    def _bandwidth_now(self) -> float:
+    def _widths(self) -> list[float]:
         """An optimiser may have changed a tensor since it was last checked."""
-        value = self.bandwidth
-        if isinstance(value, Tensor):
-            if value.numel() != 1:
-                raise ValueError(f"bandwidth must be one number, not of shape {tuple(value.shape)}")
-            value = value.item()
-        return positive(value, "bandwidth")
+        listed = self.bandwidth.tolist() if isinstance(self.bandwidth, Tensor) else self.bandwidth
+        return [positive(each, "bandwidth") for each in np.ravel(listed).tolist() or [listed]]
 
-    def embed(self, x: Tensor, options: Options) -> Cloud:
-        if isinstance(self.bandwidth, Tensor) and self.bandwidth.requires_grad:
+    def in_bandwidths(self, x: Tensor) -> Tensor:
+        """The points (n, ...), with each coordinate in units of its bandwidth."""
+        widths = torch.as_tensor(self.bandwidth, dtype=x.dtype, device=x.device)
+        if len(self._widths()) > 1 and widths.shape not in (x.shape[1:], (x[0].numel(),)):
+            raise ValueError(
+                f"bandwidth has shape {tuple(widths.shape)}, "
+                f"but the points that it scales have shape {tuple(x.shape[1:])}"
+            )
+        return (x.flatten(1) / widths.flatten()).view(x.shape)
+
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:
+        if len(self._widths()) > 1:
+            # From a point among them, so that the division keeps the digits of their differences.
+            left = self.in_bandwidths(x - y[0].detach())
+            x, y = left, left if y is x else self.in_bandwidths(y - y[0].detach())
+        return super().tiling(x, y, policy, space)
+
+    def embed(self, x: Tensor, policy: Policy) -> Cloud:
+        width = self.bandwidth
+        if isinstance(width, Tensor) and width.requires_grad and width.numel() == 1:
             # The factor is exactly 1, so it costs no digits, but it carries the gradient.
-            x = x * (self.bandwidth.detach() / self.bandwidth).reshape(()).to(x)
+            x = x * (width.detach() / width).reshape(()).to(x)
         return Cloud(x)
 
     def profile(self, distance: Tensor) -> Tensor:
@@ -101,8 +133,12 @@ class Radial(Isotropic):
         raise NotImplementedError(f"{type(self).__name__} must define profile(distance)")
 
     def as_profile(self) -> Profile:
-        fusible = self.profile in formulas.FUSIBLE
-        return Profile(self.profile if fusible else self._checked, scale=1 / self._bandwidth_now())
+        formula, (width, *others) = self.formula(), self._widths()
+        scale = 1.0 if others else 1 / width
+        return Profile(formula if formula in formulas.FUSIBLE else self._checked, scale)
+
+    def formula(self) -> Callable[[Tensor], Tensor]:
+        return self.profile
 
     def _checked(self, distance: Tensor) -> Tensor:
         values = mapped(self.profile, distance)
@@ -166,10 +202,10 @@ class ReluNTK(Isotropic):
     def as_profile(self) -> Profile:
         return Profile(formulas.relu_ntk, angular=True)
 
-    def embed(self, x: Tensor, options: Options) -> Cloud:
+    def embed(self, x: Tensor, policy: Policy) -> Cloud:
         shape = (x.shape[1] + bool(self.bias), *x.shape[2:])
         units, norms = memory.empty((len(x), *shape), like=x), x.new_empty(len(x))
-        for rows in spans(len(x), options.batch(16 * x[0].numel() * x.element_size(), x.device)):
+        for rows in spans(len(x), policy.batch(16 * x[0].numel() * x.element_size(), x.device)):
             flat = x[rows].flatten(1)
             if self.bias:  # as a constant channel, which every shift leaves as it is
                 pixels = math.prod(shape[1:])

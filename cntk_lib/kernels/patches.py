@@ -10,8 +10,9 @@ from torch import Tensor
 from cntk_lib.compute import paths
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.inputs import ArrayLike, as_points, whole
-from cntk_lib.compute.tiles import Options, Tiling, spans
-from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.kernels.base import Kernel, Sides, as_kernel
 from cntk_lib.kernels.groups import Group, Shifts
 from cntk_lib.kernels.isotropic import Isotropic
 
@@ -30,8 +31,8 @@ class Patched(Kernel):
     """
 
     base: Kernel
-    size: int | tuple[int, ...]
-    stride: int | tuple[int, ...] = 1
+    size: Sides
+    stride: Sides = 1
 
     def __post_init__(self) -> None:
         as_kernel(self.base, "base")
@@ -81,15 +82,16 @@ class Patched(Kernel):
         channels = math.prod(x.shape[1 : x.ndim - len(self.sides)])
         return _COPIES * (channels * math.prod(self.sides) + 1) * x.element_size()
 
-    def _terms(self, x: Tensor, y: Tensor, options: Options) -> Iterator[Tiling]:
+    def _terms(self, x: Tensor, y: Tensor, policy: Policy) -> Iterator[Tiling]:
         """Tilings that add up to Σ_i k(x_i, y_i), for points (n, patches, *channels, *size)."""
         base = self.base
-        if isinstance(base, Isotropic) and x[0, 0].numel() <= _MOST_DIRECT_COORDINATES:
-            clouds = _embedded(base, x, options), _embedded(base, y, options)
-            if fused := paths.patch_tiling(base.as_profile(), *clouds, options):
+        small = x[0, 0].numel() <= _MOST_DIRECT_COORDINATES
+        if isinstance(base, Isotropic) and base.invariant and small:
+            clouds = _embedded(base, x, policy), _embedded(base, y, policy)
+            if fused := paths.patch_tiling(base.as_profile(), *clouds, policy):
                 yield fused
                 return
-        yield from (base.tiling(x[:, i], y[:, i], options) for i in range(x.shape[1]))
+        yield from (base.tiling(x[:, i], y[:, i], policy) for i in range(x.shape[1]))
 
     def _permutes_patches(self, group: Group) -> bool:
         """Whether the group's elements just take each patch to each other one."""
@@ -105,14 +107,14 @@ class Local(Patched):
     1.5
     """
 
-    def averaged(self, group: Group) -> Kernel:
+    def over(self, group: Group) -> Kernel:
         if self._permutes_patches(group):
             return Convolutional(self.base, self.size)
-        return super().averaged(group)
+        return super().over(group)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         pixels, each = self.pixels(x), self._patch_bytes(x)
-        inner = _for_base(options, len(x) * len(y) * len(pixels))
+        inner = policy.within(len(x) * len(y) * len(pixels))
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             total = x.new_zeros(out.shape, dtype=torch.float64)
@@ -121,16 +123,16 @@ class Local(Patched):
                 together = inner.batch(each * (len(left) + len(right)), x.device)
                 for some in pixels.split(min(together, _TERMS_TOGETHER)):
                     for term in self._terms(self._cut(left, some), self._cut(right, some), inner):
-                        total[:, part] += _block(term, x, slice(0, len(left)), slice(0, len(right)))
+                        total[:, part] += term.block(x, slice(0, len(left)), slice(0, len(right)))
             out.copy_(total.div_(len(pixels)))
 
         pairs = min(inner.batch(16, x.device), inner.batch(each, x.device) ** 2)
         return Tiling(fill, max(1, min(pairs, _EVALUATIONS_PER_TILE // len(pixels))))
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
         pixels = self.pixels(x)
-        parts = x.split(options.batch(len(pixels) * self._patch_bytes(x), x.device))
-        values = [self.base.diagonal(self._cut(p, pixels).flatten(0, 1), options) for p in parts]
+        parts = x.split(policy.batch(len(pixels) * self._patch_bytes(x), x.device))
+        values = [self.base.diagonal(self._cut(p, pixels).flatten(0, 1), policy) for p in parts]
         return torch.cat([part.view(-1, len(pixels)).mean(1) for part in values])
 
 
@@ -145,13 +147,13 @@ class Convolutional(Patched):
     2.5
     """
 
-    def averaged(self, group: Group) -> Kernel:
-        return self if self._permutes_patches(group) else super().averaged(group)
+    def over(self, group: Group) -> Kernel:
+        return self if self._permutes_patches(group) else super().over(group)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         pixels = self.pixels(x)
         count = len(pixels)
-        inner = _for_base(options, len(x) * len(y) * count**2)
+        inner = policy.within(len(x) * len(y) * count**2)
         patches = inner.batch(self._patch_bytes(x), x.device)
         entries = inner.batch(4 * x.element_size(), x.device)
         height = min(math.isqrt(entries), _TERMS_TOGETHER)
@@ -172,7 +174,7 @@ class Convolutional(Patched):
                             (left.points.stop - left.points.start, j.stop - j.start)
                         )
                         for i in spans(len(left.patches), height):
-                            left.add(by_row, _block(base, x, i, j), i)
+                            left.add(by_row, base.block(x, i, j), i)
                         right.add(total[left.points, right.points].T, by_row.T.contiguous(), j)
             out.copy_(total.div_(count**2))
 
@@ -180,10 +182,8 @@ class Convolutional(Patched):
             fill, max(1, min(inner.batch(16, x.device), _EVALUATIONS_PER_TILE // count**2))
         )
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        # Few points at a time, since the entries between them are wasted.
-        blocks = x.split(max(1, _TERMS_TOGETHER // len(self.pixels(x))))
-        return torch.cat([self.gram(block, block, options).diagonal() for block in blocks])
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        return self.diagonal_in_blocks(x, policy, max(1, _TERMS_TOGETHER // len(self.pixels(x))))
 
 
 @dataclass(frozen=True)
@@ -221,25 +221,13 @@ class _Bag:
         sums[first:stop].add_(torch.sparse.mm(pooling, block))
 
 
-def _per_axis(value: int | tuple[int, ...], name: str, axes: int) -> tuple[int, ...]:
+def _per_axis(value: Sides, name: str, axes: int) -> tuple[int, ...]:
     if not isinstance(value, tuple | list) or not value:
         return (whole(value, name),) * axes  # type: ignore[arg-type]
     return tuple(whole(each, f"each of {name}") for each in value)
 
 
-def _for_base(options: Options, evaluations: int) -> Options:
-    """Half of the budget. The base sees only small parts, so the whole job decides on fusing."""
-    fused = evaluations > paths.SMALL_JOB if options.fused is None else options.fused
-    return Options(max(1, options.memory // 2), fused)
-
-
-def _embedded(base: Isotropic, patches: Tensor, options: Options) -> Cloud:
-    cloud = base.embed(patches.flatten(0, 1).flatten(1), options)
+def _embedded(base: Isotropic, patches: Tensor, policy: Policy) -> Cloud:
+    cloud = base.embed(patches.flatten(0, 1).flatten(1), policy)
     weights = None if cloud.weights is None else cloud.weights.view(patches.shape[:2])
     return Cloud(cloud.points.unflatten(0, patches.shape[:2]), weights)
-
-
-def _block(tiling: Tiling, like: Tensor, rows: slice, cols: slice) -> Tensor:
-    block = like.new_empty((rows.stop - rows.start, cols.stop - cols.start))
-    tiling.cover(block, rows, cols)
-    return block

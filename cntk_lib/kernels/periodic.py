@@ -15,7 +15,8 @@ from numpy.polynomial import chebyshev
 from torch import Tensor
 
 from cntk_lib.compute.inputs import ArrayLike, as_points, positive
-from cntk_lib.compute.tiles import Options, Tiling
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import Tiling
 from cntk_lib.kernels.base import Kernel
 
 _MOST_DIMENSIONS = 4  # each one makes an entry a dozen times dearer
@@ -60,7 +61,7 @@ class PeriodicLaplace(Kernel):
         rows = as_points(waves, "waves", "cpu").detach().flatten(1).double().numpy()
         return fourier_transform(np.linalg.norm(rows, axis=1), rows.shape[1], self.bandwidth)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         dim = x[0].numel()
         if dim > _MOST_DIMENSIONS:
             raise ValueError(
@@ -79,7 +80,7 @@ class PeriodicLaplace(Kernel):
             out.copy_(values.view(out.shape))
 
         numbers = 2 * coefficients[0].numel() + 2 * len(coefficients) + 4 * dim
-        return Tiling(fill, options.batch(8 * numbers, x.device))
+        return Tiling(fill, policy.batch(8 * numbers, x.device))
 
 
 def fourier_transform(frequency: np.ndarray, dim: int, bandwidth: float) -> np.ndarray:

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from cntk_lib.compute import correlation, memory
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_sizes, whole
-from cntk_lib.compute.tiles import Options, progress, rectangle_tiles, spans
+from cntk_lib.compute.policy import current
+from cntk_lib.compute.tiles import progress, rectangle_tiles, spans
 from cntk_lib.curve import Curve, Estimate, _estimate
 from cntk_lib.data import generator
 from cntk_lib.kernels.groups import Shifts, with_channels
@@ -112,14 +113,14 @@ class Neighbours:
 
 def _sorted_distances(points: Tensor, rows: Tensor) -> Tensor:
     """For points (n, channels, *space), the least distances over shifts from each of ``rows``."""
-    space, options = points.shape[2:], Options()
+    space, policy = points.shape[2:], current()
     # Without shifts float64 costs little, and tells close points apart.
     points = points if space else points.double()
     centred = points - points.mean((0, *range(2, points.ndim)), keepdim=True)
     transformed, squares = correlation.transform(centred), centred.double().square().flatten(1)
     squares, probes = squares.sum(1), transformed[rows]
     squared = squares[rows, None] + squares
-    pairs = options.batch(8 * points.element_size() * math.prod(space), points.device)
+    pairs = policy.batch(8 * points.element_size() * math.prod(space), points.device)
     with progress(squared.numel(), "Neighbours", "pairs") as bar:
         for i, j in rectangle_tiles(len(rows), len(points), pairs):
             inner = correlation.correlate(probes[i], transformed[j], space, paired=False)
@@ -134,7 +135,7 @@ def _sorted_distances(points: Tensor, rows: Tensor) -> Tensor:
     first, second = rows.repeat_interleave(count), order[:, :count].flatten()
     exact = distances.new_empty(len(first))
     numbers = 8 * points[0].numel() + correlation.copy_size(points)
-    for part in spans(len(first), options.batch(8 * numbers, points.device)):
+    for part in spans(len(first), policy.batch(8 * numbers, points.device)):
         a, b = first[part], second[part]
         inner = correlation.correlate(transformed[a], transformed[b], space, paired=True)
         moved = correlation.shifted_each(points[b], inner[:, 0].argmax(1))

@@ -157,7 +157,7 @@ class FourierFeatures(FeatureMap):
         self.kernel = kernel
 
     def values(self, x: Tensor, count: int, rng: np.random.Generator) -> Iterator[Tensor]:
-        x = x.flatten(1) / self.kernel.bandwidth
+        x = self.kernel.in_bandwidths(x).flatten(1)
         while True:
             angles = x @ _normal(rng, x.shape[1], count, x)
             if isinstance(self.kernel, Laplace):

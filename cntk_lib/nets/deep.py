@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import formulas, jit, memory, paths, stages, stencil, stencil_cpu
+from cntk_lib.compute import formulas, memory, paths, stages, stencil, stencil_cpu
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
 from cntk_lib.compute.inputs import first_bad_row
+from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import Pair, reciprocal, root
 from cntk_lib.compute.stages import Maps
 from cntk_lib.compute.stencil import Job, Pooled
-from cntk_lib.compute.tiles import Options, Tiling, spans
+from cntk_lib.compute.tiles import NoRoutine, Tiling, spans
 from cntk_lib.kernels.isotropic import ReluNTK
-from cntk_lib.nets import finite, ranges
-from cntk_lib.nets.layers import Dense
+from cntk_lib.nets import ranges
 from cntk_lib.nets.plan import Plan
 
 # Pooling gives E[uv], not E(u − v)², so a gap this small is rounding, and the points are equal.
@@ -41,10 +41,8 @@ class _Points:
 class Deep:
     """The kernel of any network, between the points x and y, or on its diagonal if y is None."""
 
-    def __init__(
-        self, plan: Plan, ntk: bool, x: Tensor, y: Tensor | None, options: Options
-    ) -> None:
-        self.plan, self.x, self.y, self.options = plan, x, y, options
+    def __init__(self, plan: Plan, ntk: bool, x: Tensor, y: Tensor | None, policy: Policy) -> None:
+        self.plan, self.x, self.y, self.policy = plan, x, y, policy
         activations = {step.activation for stage in plan.stages for step in stage.steps}
         self.job = Job(ntk, not all(each.homogeneous for each in activations), paired=y is None)
         # In float32 the rounding of a pooled E[uv] would be a visible angle.
@@ -56,29 +54,33 @@ class Deep:
         memory.require(pooled, x.device, "The kernel between one pair's pooled pixels", instead)
         # A block of k × k pairs has the maps of 2k points. They share the budget.
         maps = sum(stage.bytes_of_maps for stage in plan.stages)
-        side = (math.isqrt(maps**2 + pooled * options.memory) - maps) // pooled
-        self.most_points = max(1, side, options.memory // (16 * maps))
-        self.most_pairs = max(1, (options.memory - 2 * self.most_points * maps) // pooled)
+        budget = policy.budget(x.device)
+        side = (math.isqrt(maps**2 + pooled * budget) - maps) // pooled
+        self.most_points = max(1, side, budget // (16 * maps))
+        self.most_pairs = max(1, (budget - 2 * self.most_points * maps) // pooled)
         updates = sum(stage.sites * len(stage.steps) for stage in plan.stages)
-        self.lanes = self._fused_lanes(updates * len(x) * (1 if y is None else len(y)))
+        work, inputs = (updates * len(x), [x]) if y is None else (updates * len(x) * len(y), [x, y])
+        self.lanes = paths.fused(lambda: self._lanes(pooled + 2 * maps), work, policy, *inputs) or 0
         if self.lanes:
+            self.most_points = max(self.most_points, self.lanes)
+            self.most_pairs = max(self.most_pairs, self.lanes)
             side = min(math.isqrt(_UPDATES_PER_TILE // updates), 1024)
             self.tile = self._whole_vectors(side) ** 2
         else:
             sites = max(stage.sites for stage in plan.stages)
             size = sites * self.job.bytes_per_site(self.dtype.itemsize)
-            self.tile = self.most_pairs = min(self.most_pairs, options.batch(size, x.device))
+            self.tile = self.most_pairs = min(self.most_pairs, policy.batch(size, x.device))
 
-    def _fused_lanes(self, updates: int) -> int:
-        """How many pairs the fused code takes at once, or zero if the torch path is to serve."""
-        tracked = self.x.requires_grad or (self.y is not None and self.y.requires_grad)
-        wanted = updates > paths.SMALL_JOB if self.options.fused is None else self.options.fused
-        if not wanted or self.x.device.type != "cpu" or (tracked and torch.is_grad_enabled()):
-            return 0
-        if not jit.available():
-            return 0
+    def _lanes(self, bytes_each: int) -> int:
+        """How many pairs the fused code takes at once."""
+        if self.x.device.type != "cpu":
+            raise NoRoutine("deep networks have that only on the CPU")
         lanes = stencil_cpu.lanes(self.plan.stages, self.dtype)
-        return lanes if lanes <= min(self.most_points, self.most_pairs) else 0
+        if not self.policy.allows(lanes * bytes_each, self.x.device):
+            raise NoRoutine(
+                f"that needs memory={math.ceil(lanes * bytes_each / self.policy.share):,}"
+            )
+        return lanes
 
     def _whole_vectors(self, count: int) -> int:
         return max(self.lanes, count - count % self.lanes) if self.lanes else count
@@ -94,7 +96,7 @@ class Deep:
             # Near the antipode π − θ would be all rounding, so measure it as the angle to −y.
             others = [y, Cloud(-y.points)] if self.job.two_sided else [y]
             profile = Profile(formulas.bare_angle, angular=True)
-            angles = [paths.tiling(profile, x, each, self.options) for each in others]
+            angles = [paths.tiling(profile, x, each, self.policy) for each in others]
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             x, y = left[rows], right[cols]
@@ -143,10 +145,10 @@ class Deep:
         """Each point's variance at the input of every stage, which needs its kernel with itself."""
         first, count = self.plan.first, len(self.plan.stages)
         for layer in self.plan.opening:
-            x = finite.apply(layer, x.double())
-        if isinstance(first, Dense):
+            x = layer.apply(x.double())
+        if not first.window:
             scaled = x.flatten(1).to(self.dtype) * (first.weight_std / math.sqrt(x[0].numel()))
-            cloud = ReluNTK(first.bias_std).embed(scaled, self.options)
+            cloud = ReluNTK(first.bias_std).embed(scaled, self.policy)
             assert cloud.weights is not None
             points = _Points(None, cloud.points, [cloud.weights.double()[:, None, None]])
         else:
@@ -178,7 +180,7 @@ class Deep:
     def _run(self, k: int, job: Job, x: Maps, y: Maps, entry: Pair | None) -> Pooled:
         if self.lanes:
             return stencil_cpu.run(self.plan.stages[k], job, x, y, entry, self.lanes)
-        return stencil.run(self.plan.stages[k], job, x, y, entry, self.options)
+        return stencil.run(self.plan.stages[k], job, x, y, entry, self.policy)
 
     def _entries(self, x: list[Maps], y: list[Maps], angles: list[Tensor]) -> Tensor:
         """``angles`` are those from x to y and perhaps to −y, if the first layer is dense."""
@@ -196,10 +198,10 @@ class Deep:
         for step in self.plan.readout:
             square = step.weight_std * step.weight_std
             gain, nngp_bias = gain * step.weight_std, square * nngp_bias + step.bias_std**2
-            ntk_bias = square * ntk_bias + nngp_bias
+            ntk_bias = square * ntk_bias + step.trained * nngp_bias
         values = pooled.nngp
         if pooled.ntk is not None:
-            values = torch.add(pooled.ntk, values, alpha=len(self.plan.readout))
+            values = torch.add(pooled.ntk, values, alpha=sum(s.trained for s in self.plan.readout))
         a, b = ((gain * maps[-1].units[:, -1:]).to(self.dtype) for maps in (x, y))
         values = values[:, :, 0, 0] * (a * (b if job.paired else b.T))
         return values + (ntk_bias if job.ntk else nngp_bias)

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 
 from cntk_lib.compute import memory, tiles
 from cntk_lib.compute.correlation import exact_matmul
-from cntk_lib.compute.inputs import ArrayLike, as_point_pair, as_points, first_bad_row, whole
+from cntk_lib.compute.inputs import ArrayLike, as_point_pair, first_bad_row
+from cntk_lib.compute.policy import Policy, current
 from cntk_lib.compute.portable import here_or_on_cpu, without_tf32
-from cntk_lib.compute.tiles import DEFAULT_MEMORY, Options, Tiling, rectangle_tiles, spans
+from cntk_lib.compute.tiles import Tiling, rectangle_tiles, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.nets.empirical_gradients import Factors, Gradients
 from cntk_lib.nets.empirical_module import exact_dtype, private_copy, with_autograd
@@ -37,37 +38,36 @@ class EmpiricalNTK(Kernel):
             self._module = private_copy(module, "module")
         self._prepared: tuple[object, Gradients] | None = None
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_prepared": None}
+
     def __repr__(self) -> str:
         return f"EmpiricalNTK({type(self._module).__name__})"
 
     def blocks(
-        self, x: ArrayLike, y: ArrayLike | None = None, *, memory: int = DEFAULT_MEMORY
+        self, x: ArrayLike, y: ArrayLike | None = None, *, memory: int | None = None
     ) -> Tensor:
         """∇f_k(x_i)·∇f_l(y_j) at [i, j, k, l], of shape (n, m, outputs, outputs).
 
         >>> EmpiricalNTK(nn.Linear(2, 2)).blocks([[1, 2]])[0, 0].tolist()
         [[6.0, 0.0], [0.0, 6.0]]
         """
-        options = Options(whole(memory, "memory"))
-        if y is None or y is x:
-            x = y = as_points(x, "x")
-        else:
-            x, y = as_point_pair(x, y)
+        policy, (x, y) = current(memory), as_point_pair(x, y)
         outputs = self._gradients(x if len(x) else x.new_zeros((1, *x.shape[1:]))).outputs
         # To the Gram engine, each output of each point is a row.
         rows = x.new_empty((len(x) * outputs, 0))
         cols = rows if y is x else x.new_empty((len(y) * outputs, 0))
-        matrix = tiles.gram(lambda: self._tiling(x, y, options, split=True), rows, cols)
+        matrix = tiles.gram(lambda: self._tiling(x, y, policy, split=True), rows, cols)
         return matrix.view(len(x), outputs, len(y), outputs).transpose(1, 2)
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        return self._tiling(x, y, options, split=False)
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        return self._tiling(x, y, policy, split=False)
 
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
         gradients = self._gradients(x)
         parts = []
-        for rows in spans(len(x), gradients.batch(options)):
-            factors = _factors(gradients, x[rows], options, split=False)
+        for rows in spans(len(x), gradients.batch(policy)):
+            factors = _factors(gradients, x[rows], policy, split=False)
             products = (_product([f @ f.mT for f in each]).sum((1, 2, 3)) for each in factors)
             parts.append(functools.reduce(torch.add, products).to(x) / gradients.outputs)
         return _finite(torch.cat(parts))
@@ -86,7 +86,7 @@ class EmpiricalNTK(Kernel):
                 module = private_copy(module, "module").to(x.device, dtype)
             return Gradients(module, x.to(dtype, copy=True))
 
-    def _tiling(self, x: Tensor, y: Tensor, options: Options, split: bool) -> Tiling:
+    def _tiling(self, x: Tensor, y: Tensor, policy: Policy, split: bool) -> Tiling:
         """Gradients cost far more than their products, so they are found for blocks of points
         as large as the budget allows, whatever tiles the engine asks for."""
         gradients = self._gradients(x)
@@ -99,17 +99,17 @@ class EmpiricalNTK(Kernel):
             "Freeze some parameters, or return fewer outputs.",
         )
         strip = 2 * len(y) * rows_each**2 * x.element_size()
-        step = max(1, options.memory // (4 * max(kept, strip)))
+        step = max(1, policy.budget(x.device) // (4 * max(kept, strip)))
         side = step * rows_each
 
         @functools.lru_cache(maxsize=2)
         def factors(of_x: bool, block: int) -> list[Factors]:
             points = (x if of_x else y)[block * step : (block + 1) * step]
-            return _factors(gradients, points, options, split)
+            return _factors(gradients, points, policy, split)
 
         @functools.lru_cache(maxsize=2 * (len(y) // step + 1))
         def values(i: int, j: int) -> Tensor:
-            total = _inner_products(factors(True, i), factors(y is x, j), options)
+            total = _inner_products(factors(True, i), factors(y is x, j), policy)
             return _finite(total.to(x).div_(1 if split else gradients.outputs))
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
@@ -131,11 +131,11 @@ def _overlaps(span: slice, side: int) -> Iterator[tuple[int, slice, slice]]:
         )
 
 
-def _factors(gradients: Gradients, x: Tensor, options: Options, split: bool) -> list[Factors]:
+def _factors(gradients: Gradients, x: Tensor, policy: Policy, split: bool) -> list[Factors]:
     """Factors as (rows, groups, positions, length), with a row for each point or each output."""
     like = next(iter(gradients.parameters.values()))
     stored: list[Factors] = []
-    for rows in spans(len(x), gradients.batch(options)):
+    for rows in spans(len(x), gradients.batch(policy)):
         with with_autograd(), without_tf32(like):
             found = gradients(x[rows].detach().to(like, copy=True))
         if split:
@@ -151,12 +151,12 @@ def _factors(gradients: Gradients, x: Tensor, options: Options, split: bool) -> 
     return [tuple(factor.flatten(0, 1) for factor in each) for each in stored]
 
 
-def _inner_products(left: list[Factors], right: list[Factors], options: Options) -> Tensor:
+def _inner_products(left: list[Factors], right: list[Factors], policy: Policy) -> Tensor:
     first = left[0][0]
     total = first.new_zeros((len(first), len(right[0][0])))
     for ours, theirs in zip(left, right, strict=True):
         groups, positions = ours[0].shape[1:3]
-        pairs = options.batch(8 * groups * positions**2 * first.element_size(), first.device)
+        pairs = policy.batch(8 * groups * positions**2 * first.element_size(), first.device)
         for rows, cols in rectangle_tiles(len(total), total.shape[1], pairs):
             grams = [
                 exact_matmul(_by_group(a[rows]), _by_group(b[cols]).mT)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.tiles import Options, spans
+from cntk_lib.compute.policy import current
+from cntk_lib.compute.tiles import spans
 from cntk_lib.nets.empirical_module import (
     Tokens,
     exact_dtype,
@@ -88,10 +88,7 @@ class Ensemble:
         return {n: part.view(s) for (n, s), part in zip(self.shapes.items(), parts, strict=True)}
 
     def batch(self, bytes_each: int) -> int:
-        """How many to take at once: what fits the cache of a CPU, or a quarter of a GPU."""
-        device = self.origin.device
-        options = Options(memory.free_bytes(device) // 4) if self.origin.is_cuda else Options()
-        return options.batch(bytes_each, device)
+        return current().batch(bytes_each, self.origin.device)
 
     @torch.no_grad()
     def evaluate(self, parameters: Tensor, members: Sequence[int], x: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cntk_lib.compute.tiles import Options
+from cntk_lib.compute.policy import Policy
 from cntk_lib.nets.empirical_module import Tokens, examine, leaves, trainable
 
 #: One parameter's gradients: (g, a), or (the gradient itself,). Each has the shape
@@ -131,12 +131,12 @@ class Gradients:
     def __call__(self, x: Tensor) -> list[Factors]:
         return self._together(x) if self.vectorised else self._one_by_one(x)
 
-    def batch(self, options: Options) -> int:
+    def batch(self, policy: Policy) -> int:
         """How many points to take at once: to fit the cache, or to repay reading the weights."""
         parameters = list(self.parameters.values())
         repaying = 2 * sum(parameter.nbytes for parameter in parameters) // self.working_bytes
-        wanted = max(repaying, options.batch(self.working_bytes, parameters[0].device))
-        return max(1, min(wanted, options.memory // (2 * self.working_bytes)))
+        wanted = max(repaying, policy.batch(self.working_bytes, parameters[0].device))
+        return max(1, min(wanted, policy.budget(parameters[0].device) // (2 * self.working_bytes)))
 
     def _find_weights(self, point: Tensor) -> None:
         """The parameters that are used as weights, all in one way, and for nothing else."""

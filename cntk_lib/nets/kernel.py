@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
@@ -10,13 +10,15 @@ from cntk_lib.compute import formulas
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
 from cntk_lib.compute.inputs import first_bad_row
-from cntk_lib.compute.tiles import Options, Tiling
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.recursion import RELU
+from cntk_lib.compute.tiles import Tiling
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import ReluNTK
 from cntk_lib.nets import plan
 from cntk_lib.nets.deep import Deep
-from cntk_lib.nets.layers import Conv, Dense, Flatten, GlobalAvgPool, Layer, Pointwise, Relu
+from cntk_lib.nets.layer import Act, Affine, Layer, Pool
 
 
 @dataclass(repr=False)
@@ -27,47 +29,41 @@ class NetworkKernel(Kernel):
     ntk: bool
 
     def __post_init__(self) -> None:
-        self.invariant = all(isinstance(one, Dense | Pointwise | Flatten) for one in self.layers)
+        plan.check_order(self.layers)
+        self.invariant = all(one.isotropic for one in self.layers[: plan.opening(self.layers) + 1])
 
     def __repr__(self) -> str:
         return f"Network({', '.join(map(repr, self.layers))}).{'ntk' if self.ntk else 'nngp'}"
 
-    def tiling(self, x: Tensor, y: Tensor, options: Options) -> Tiling:
-        if (shallow := self._shallow(x.shape[1:])) is None:
-            return self._deep(x, y, options).tiling()
-        base, constant = shallow[0].tiling(x, y, options), shallow[1]
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        planned = plan.plan(self.layers, x.shape[1:])
+        if shallow := self._shallow(planned, x.shape[1:]):
+            return shallow.tiling(x, y, policy)
+        return Deep(planned, self.ntk, x, y, policy).tiling()
 
-        def fill(out: Tensor, rows: slice, cols: slice) -> None:
-            base.fill(out, rows, cols)
-            out.add_(constant)
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        planned = plan.plan(self.layers, x.shape[1:])
+        if shallow := self._shallow(planned, x.shape[1:]):
+            return shallow.diagonal(x, policy)
+        return Deep(planned, self.ntk, x, None, policy).diagonal()
 
-        return Tiling(fill, base.pairs) if constant else base
-
-    def diagonal(self, x: Tensor, options: Options) -> Tensor:
-        if (shallow := self._shallow(x.shape[1:])) is None:
-            return self._deep(x, None, options).diagonal()
-        return shallow[0].diagonal(x, options) + shallow[1]
-
-    def _deep(self, x: Tensor, y: Tensor | None, options: Options) -> Deep:
-        return Deep(plan.plan(self.layers, x.shape[1:]), self.ntk, x, y, options)
-
-    def _shallow(self, shape: Sequence[int]) -> tuple[Kernel, float] | None:
-        """For the thesis's networks 3.1 and 3.10: an isotropic kernel, and a constant to add."""
-        match self.layers:
-            case (Dense() as first, Relu(), Dense() as last):
-                axes = 0
-            case (
-                Conv(padding="circular") as first,
-                Relu(),
-                GlobalAvgPool(),
-                Dense() as last,
-            ) if first.filter_shape == tuple(shape[1:]):
-                axes = len(first.filter_shape)
-            case _:
-                return None
+    def _shallow(self, planned: plan.Plan, shape: Sequence[int]) -> Kernel | None:
+        """For the thesis's networks 3.1 and 3.10, the isotropic kernel that they equal."""
+        first, last, space = planned.first, planned.operations[-1], tuple(shape[1:])
+        if planned.opening or not isinstance(last, Affine):
+            return None
+        # Whole operations are compared, so that no option of theirs can be overlooked.
+        dense, output = (Affine(each.weight_std, each.bias_std) for each in (first, last))
         gain = last.weight_std * first.weight_std / math.sqrt(math.prod(shape))
-        base = _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk)
-        return base.averaged(Shifts(axes)) if axes else base, last.bias_std**2
+        base, constant = (
+            _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk),
+            last.bias_std**2,
+        )
+        if planned.operations == (dense, Act(RELU), output):
+            return base + constant
+        if planned.operations == (replace(dense, window=space), Act(RELU), Pool(space), output):
+            return base.averaged(Shifts(len(space))) + constant
+        return None
 
 
 @dataclass
@@ -78,8 +74,8 @@ class _OneHiddenLayer(ReluNTK):
     def as_profile(self) -> Profile:
         return Profile(formulas.relu_ntk if self.ntk else formulas.relu_nngp, angular=True)
 
-    def embed(self, x: Tensor, options: Options) -> Cloud:
+    def embed(self, x: Tensor, policy: Policy) -> Cloud:
         scaled = x * self.gain
         if (row := first_bad_row(scaled)) is not None:
             raise ValueError(f"k(x, x) overflows {x.dtype} in row {row}: rescale the points")
-        return super().embed(scaled, options)
+        return super().embed(scaled, policy)

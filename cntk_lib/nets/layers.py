@@ -1,29 +1,20 @@
 """The layers that a `Network` is described with. They hold no weights."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from cntk_lib.compute import recursion
 from cntk_lib.compute.inputs import non_negative, positive, whole
+from cntk_lib.nets.finite import Weights
+from cntk_lib.nets.layer import Act, Affine, Layer, Operation, Pool, Signal
 from cntk_lib.nets.quadrature import Quadrature
-
-
-class Layer:
-    """One line of a network's description."""
-
-    def _settle(self, **checked: Any) -> None:
-        for name, value in checked.items():
-            object.__setattr__(self, name, value)
-
-    def _settle_deviations(self, weight_std: float, bias_std: float) -> None:
-        self._settle(
-            weight_std=positive(weight_std, "weight_std"),
-            bias_std=non_negative(bias_std, "bias_std"),
-        )
 
 
 def _as_window(window: Any, name: str) -> tuple[int, ...]:
@@ -34,8 +25,27 @@ def _as_window(window: Any, name: str) -> tuple[int, ...]:
     return tuple(whole(side, f"each side of {name}") for side in window)
 
 
+class _Weighted(Layer):
+    weight_std: float
+    bias_std: float
+
+    def __post_init__(self) -> None:
+        self._settle(
+            weight_std=positive(self.weight_std, "weight_std"),
+            bias_std=non_negative(self.bias_std, "bias_std"),
+        )
+
+    def module(
+        self, signal: Signal, width: int, rng: np.random.Generator, dtype: torch.dtype
+    ) -> nn.Module:
+        (affine,) = self.lower(signal)
+        assert isinstance(affine, Affine)
+        channels = (signal if affine.window else signal.flattened()).channels
+        return Weights(affine, channels, width, rng, dtype)
+
+
 @dataclass(frozen=True)
-class Dense(Layer):
+class Dense(_Weighted):
     """weight_std · W a / √fan_in + bias_std · b, with W and b standard normal.
 
     As a network's first layer it reads each point as one flat vector.
@@ -47,12 +57,19 @@ class Dense(Layer):
     weight_std: float = 1.0
     bias_std: float = 0.0
 
-    def __post_init__(self) -> None:
-        self._settle_deviations(self.weight_std, self.bias_std)
+    isotropic = True
+
+    def out(self, signal: Signal, width: int) -> Signal:
+        if signal.form == "pixels":
+            raise ValueError("needs vectors: put Flatten() or GlobalAvgPool() before it")
+        return replace(signal.flattened(), channels=width, gaussian=True)
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Affine(self.weight_std, self.bias_std)]
 
 
 @dataclass(frozen=True)
-class Conv(Layer):
+class Conv(_Weighted):
     """A `Dense` layer applied to the patch around every pixel: fan_in = channels × filter size.
 
     ``filter_shape`` is (size,) for signals (n, channels, length), and (height, width) for images
@@ -73,7 +90,14 @@ class Conv(Layer):
         if self.padding not in ("circular", "same"):
             raise ValueError(f"padding must be 'circular' or 'same', not {self.padding!r}")
         self._settle(filter_shape=_as_window(self.filter_shape, "filter_shape"))
-        self._settle_deviations(self.weight_std, self.bias_std)
+        super().__post_init__()
+
+    def out(self, signal: Signal, width: int) -> Signal:
+        pixels = signal.as_pixels(self.filter_shape, must_fit=self.padding == "circular")
+        return replace(pixels, channels=width, gaussian=True)
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Affine(self.weight_std, self.bias_std, self.filter_shape, self.padding)]
 
 
 @dataclass(frozen=True)
@@ -89,15 +113,46 @@ class AvgPool(Layer):
     def __post_init__(self) -> None:
         self._settle(window=_as_window(self.window, "window"))
 
+    def out(self, signal: Signal, width: int) -> Signal:
+        pixels = signal.as_pixels(self.window)
+        return replace(pixels, space=tuple(map(int.__floordiv__, pixels.space, self.window)))
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Pool(self.window)]
+
+    def apply(self, x: Tensor) -> Tensor:
+        pool: Callable = functional.avg_pool1d if len(self.window) == 1 else functional.avg_pool2d
+        return pool(x, self.window)
+
 
 @dataclass(frozen=True)
 class GlobalAvgPool(Layer):
     """The mean over all pixels, from (n, channels, ...) to (n, channels)."""
 
+    def out(self, signal: Signal, width: int) -> Signal:
+        return replace(signal.as_pixels(), space=(), form="vectors")
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Pool(signal.space)]
+
+    def apply(self, x: Tensor) -> Tensor:
+        return x.flatten(2).sum(2) / math.prod(x.shape[2:])  # mean's gradient would be a full copy
+
 
 @dataclass(frozen=True)
 class Flatten(Layer):
     """All channels of all pixels as one vector, so that each pixel gets its own weights."""
+
+    isotropic = True
+
+    def out(self, signal: Signal, width: int) -> Signal:
+        return signal.flattened()
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Pool(signal.space, flatten=True)] if signal.space else []
+
+    def apply(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
 
 
 class Pointwise(Layer):
@@ -105,6 +160,20 @@ class Pointwise(Layer):
 
     function: Callable[[Tensor], Tensor]
     moments: recursion.Nonlinearity
+
+    def out(self, signal: Signal, width: int) -> Signal:
+        if not signal.gaussian:
+            raise ValueError(
+                "needs Gaussian inputs: it must follow a Dense or Conv layer, "
+                "with only pooling in between"
+            )
+        return replace(signal, gaussian=False, acute=self.moments is recursion.RELU)
+
+    def lower(self, signal: Signal) -> list[Operation]:
+        return [Act(self.moments)]
+
+    def apply(self, x: Tensor) -> Tensor:
+        return self.function(x)
 
 
 @dataclass(frozen=True)

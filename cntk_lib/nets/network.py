@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from cntk_lib.compute.inputs import whole
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.nets import finite, plan
+from cntk_lib.nets import plan
 from cntk_lib.nets.kernel import NetworkKernel
-from cntk_lib.nets.layers import Layer
+from cntk_lib.nets.layer import Layer
 
 
 class Network:
@@ -66,7 +67,13 @@ class Network:
             raise ValueError(f"dtype must be a torch floating-point type, not {dtype!r}")
         shape = tuple(whole(length, "each of input_shape") for length in input_shape)
         width, outputs = whole(width, "width"), whole(outputs, "outputs")
-        return finite.build(self.layers, shape, width, outputs, whole(seed, "seed", 0), dtype)
+        rng, widths = (
+            np.random.default_rng(whole(seed, "seed", 0)),
+            [width] * (len(self.layers) - 1),
+        )
+        inputs = plan.signals(self.layers, shape, width, "input_shape is")
+        each = zip(self.layers, inputs, [*widths, outputs], strict=False)
+        return torch.nn.Sequential(*(one.module(signal, n, rng, dtype) for one, signal, n in each))
 
     def __repr__(self) -> str:
         return f"Network({', '.join(map(repr, self.layers))})"

@@ -10,7 +10,6 @@ geometrically towards zero, so a kink there, or a saturated activation, costs no
 """
 
 import math
-import warnings
 from collections.abc import Callable
 
 import torch
@@ -19,6 +18,7 @@ from torch import Tensor
 from cntk_lib.compute.portable import mapped
 from cntk_lib.compute.recursion import Features, Nonlinearity, Pair, root
 from cntk_lib.compute.tiles import spans
+from cntk_lib.compute.warn import warn
 
 _TERMS = 256
 _TOLERANCE = 1e-10
@@ -110,10 +110,9 @@ class Quadrature(Nonlinearity):
         halving = (steepness[:, 0::2].sum(1) - steepness[:, 1::2].sum(1)).abs() / total
         jump = (slopes.sum(0) @ weights - coefficients.detach()[:, 1]).abs()  # Stein's lemma
         if torch.maximum(halving, jump).max() > _ROUGH:
-            warnings.warn(
+            warn(
                 "The Activation's function has a jump, a kink away from zero or very fast "
-                "oscillations, so its kernel is only approximate.",
-                stacklevel=2,
+                "oscillations, so its kernel is only approximate."
             )
         by_order = squares * torch.arange(_TERMS, device=z.device)
         lost, slope_lost = 1 - squares.sum(1), (steepness.sum(1) - by_order.sum(1)) / total

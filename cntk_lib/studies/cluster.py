@@ -13,6 +13,7 @@ from typing import Any
 from torch import Tensor
 
 from cntk_lib.compute.inputs import Device
+from cntk_lib.compute.policy import Policy, current, using
 from cntk_lib.studies import tasks as task_module
 from cntk_lib.studies.local import Finished
 from cntk_lib.studies.store import Store
@@ -61,7 +62,7 @@ def run_on_cluster(
         wanted = {}
         for task in everything(tasks, skip=is_loaded):
             arguments = {name: submitted(each) for name, each in task.arguments.items()}
-            job = (task.function, arguments, device, task_module.CODE)
+            job = (task.function, arguments, device, current(), task_module.CODE)
             futures[task] = client.submit(_perform, *job, pure=False)
             if task.stored:
                 wanted[futures[task]] = task
@@ -128,7 +129,11 @@ def _same(piece: Piece) -> Piece:
 
 
 def _perform(
-    function: Callable[..., Value], arguments: dict[str, Any], device: Device, code: str
+    function: Callable[..., Value],
+    arguments: dict[str, Any],
+    device: Device,
+    policy: Policy,
+    code: str,
 ) -> Piece:
     if code != task_module.CODE:
         raise ValueError("a worker has another version of cntk_lib: install the same everywhere")
@@ -138,7 +143,8 @@ def _perform(
             return map(value, argument)
         return argument.value if isinstance(argument, Piece) else argument
 
-    piece = perform(function, {name: value(each) for name, each in arguments.items()}, device)
+    with using(policy.memory, policy.fused):
+        piece = perform(function, {name: value(each) for name, each in arguments.items()}, device)
     if isinstance(piece.value, Tensor):  # the client, or the next worker, may have no GPU
         return replace(piece, value=piece.value.cpu())
     return piece

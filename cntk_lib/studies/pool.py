@@ -11,7 +11,8 @@ from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.compute.tiles import mirror, spans
 from cntk_lib.compute.triangle import STRIP_HEIGHT
 from cntk_lib.data import translated_mnist
-from cntk_lib.kernels.base import Averaged, Kernel
+from cntk_lib.kernels.averaged import Averaged
+from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.learn.curves import check_split

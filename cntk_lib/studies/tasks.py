@@ -1,11 +1,10 @@
 """`Task`: one seeded piece of a study, and the key under which its value is stored."""
 
 import functools
-import hashlib
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
+from cntk_lib.compute.describe import describe, digest
 from cntk_lib.compute.inputs import Device, as_device
 from cntk_lib.curve import Curve
 
@@ -22,11 +22,8 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def _digest_sources() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(path.relative_to(_PACKAGE).as_posix().encode())
-        digest.update(path.read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()
+    files = {path.relative_to(_PACKAGE).as_posix(): path for path in _PACKAGE.rglob("*.py")}
+    return digest([(name, files[name].read_text("utf-8")) for name in sorted(files)])
 
 
 #: Taken on import, so that it describes the code that runs even if the files change later.
@@ -52,8 +49,10 @@ class Task:
     @functools.cached_property
     def key(self) -> str:
         """A hash of the arguments, the data in them, the library's code and the function's."""
-        described = [CODE, inspect.getsource(self.function), _described(self.arguments)]
-        return hashlib.sha256(repr(described).encode()).hexdigest()[:32]
+        return digest([CODE, inspect.getsource(self.function), describe(self.arguments)])
+
+    def __describe__(self) -> str:
+        return self.key
 
     def inputs(self) -> Iterator["Task"]:
         for argument in self.arguments.values():
@@ -74,27 +73,6 @@ def data(values: Tensor) -> Task:
 
 def _unchanged(values: Tensor, device: torch.device) -> Tensor:
     return values
-
-
-def _described(value: Any) -> Any:
-    """Plain values that differ whenever the argument does."""
-    if isinstance(value, Task):
-        return value.key
-    if isinstance(value, Tensor):
-        array = np.ascontiguousarray(value.cpu())
-        return str(array.dtype), array.shape, hashlib.sha256(array.data).hexdigest()
-    if isinstance(value, dict):
-        return sorted((name, _described(item)) for name, item in value.items())
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return [_described(item) for item in value]
-    if is_dataclass(value) and type(value).__module__.startswith(_PACKAGE.name):
-        parts = {part.name: getattr(value, part.name) for part in fields(value)}
-        return type(value).__qualname__, _described(parts)
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, str | int | float | None):
-        return value
-    raise TypeError(f"a stored task cannot take {value!r}: there is no telling when it changes")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cntk_lib.compute import tables
-from cntk_lib.kernels.base import Averaged, Kernel
+from cntk_lib.kernels.averaged import Averaged
+from cntk_lib.kernels.base import Kernel
 
 #: For each cycle of a map, its length and the product of its signs.
 Cycles = tuple[tuple[int, int], ...]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import cntk_lib as ck
 from cntk_lib.compute import cpu, dft, distances, jit, simd
-from cntk_lib.compute.tiles import Options
+from cntk_lib.compute.policy import current
 from tests import oracles
 
 KERNELS = [ck.Laplace(3.0), ck.Gaussian(3.0), ck.ReluNTK(), ck.ReluNTK(bias=0.5)]
@@ -62,8 +62,8 @@ def test_ordinary_pairs_are_not_left_to_torch(monkeypatch, shape, dims):
 @pytest.mark.parametrize("shape", [(1, 6), (50,), (1, 10, 9)], ids=str)
 def test_a_tile_writes_only_its_own_entries(shape):
     kernel, x = ck.ReluNTK(), ck.data.uniform_cube(120, shape)
-    left, right = (kernel.embed(points, Options()) for points in (x[:20], x[20:]))
-    tiling = cpu.tiling(kernel.as_profile(), left, right, Options())
+    left, right = (kernel.embed(points, current()) for points in (x[:20], x[20:]))
+    tiling = cpu.tiling(kernel.as_profile(), left, right, current())
     whole, part = torch.zeros(2, 20, 100, dtype=torch.float64)
     tiling.fill(whole, slice(0, 20), slice(0, 100))
     tile = slice(3, 5), slice(7, 91)

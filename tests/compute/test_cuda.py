@@ -11,7 +11,8 @@ import torch
 
 import cntk_lib as ck
 from cntk_lib.compute import cuda as cuda_path
-from cntk_lib.compute.tiles import Options
+from cntk_lib.compute.policy import current
+from cntk_lib.compute.tiles import NoRoutine
 
 
 def test_in_the_interpreter():
@@ -57,7 +58,7 @@ def compile_only(monkeypatch, tmp_path):
 
 
 def chosen_block(kernel, shape, dtype):
-    cloud = kernel.embed(ck.data.uniform_cube(3, shape).to(dtype), Options())
+    cloud = kernel.embed(ck.data.uniform_cube(3, shape).to(dtype), current())
     out = torch.zeros(3, 3, dtype=dtype)
     return cuda_path.block_without_spills(kernel.as_profile(), cloud, cloud, out)
 
@@ -86,7 +87,7 @@ def test_large_images_get_a_block_that_does_not_spill(compile_only, architecture
 
 def test_one_binary_serves_every_tile(compile_only):
     binaries, kernel = compile_only(90), ck.Laplace()
-    cloud = kernel.embed(ck.data.uniform_cube(40, (1, 36, 36)).float(), Options())
+    cloud = kernel.embed(ck.data.uniform_cube(40, (1, 36, 36)).float(), current())
     launch = cuda_path._launcher(kernel.as_profile(), cloud, cloud, 16)
     out = torch.zeros(40, 48)
     for rows, cols in [(slice(0, 16), slice(0, 32)), (slice(3, 4), slice(5, 40))]:
@@ -97,5 +98,6 @@ def test_one_binary_serves_every_tile(compile_only):
 def test_a_routine_that_always_spills_is_left_to_torch(monkeypatch):
     monkeypatch.setattr(cuda_path, "_trusted", {})
     monkeypatch.setattr(cuda_path, "_launcher", lambda *_: lambda *_: SimpleNamespace(n_spills=1))
-    cloud = ck.Laplace().embed(ck.data.uniform_cube(3, (1, 36, 36)), Options())
-    assert cuda_path.tiling(ck.Laplace().as_profile(), cloud, cloud, Options()) is None
+    cloud = ck.Laplace().embed(ck.data.uniform_cube(3, (1, 36, 36)), current())
+    with pytest.raises(NoRoutine, match="registers"):
+        cuda_path.tiling(ck.Laplace().as_profile(), cloud, cloud, current())

@@ -29,7 +29,7 @@ def test_only_kernels_come_out_of_the_algebra():
     with pytest.raises(ValueError, match=r"factor.*-1"):
         ck.Laplace() * -1
     with pytest.raises(TypeError):
-        ck.Laplace() + 1
+        ck.Laplace() + "1"
     with pytest.raises(TypeError, match="group"):
         ck.Laplace().averaged(ck.Shifts)
 

@@ -250,12 +250,17 @@ def test_keys_tell_parameters_data_and_kernels_apart():
     arguments = [
         *(1, 2, [1], x, x + 1, x.double(), x.T, tasks.data(x), tasks.data(x + 1)),
         *(ck.Laplace(), ck.Laplace(2), ck.Gaussian(), ck.Laplace().averaged(ck.Shifts())),
+        *(ck.kernel(lambda x, y: x @ y.T), ck.kernel(lambda x, y: 2 * x @ y.T)),
+        *(
+            ck.Network(ck.Dense(), ck.Activation(f), ck.Dense()).ntk
+            for f in (torch.tanh, torch.sin)
+        ),
     ]
     keys = [[Task(pieces, {"a": argument}).key for argument in arguments] for _ in range(2)]
     assert keys[0] == keys[1]
     assert len({*keys[0], Task(written, {"a": 1}).key}) == len(arguments) + 1
     with pytest.raises(TypeError, match="no telling"):
-        _ = Task(pieces, {"a": ck.kernel(lambda x, y: x @ y.T)}).key
+        _ = Task(pieces, {"a": np.random.default_rng()}).key
 
 
 def test_an_edit_to_the_library_changes_every_key(tmp_path, monkeypatch):

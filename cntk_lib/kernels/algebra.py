@@ -1,0 +1,145 @@
+"""Kernels made entry by entry from others: sums, products, powers, multiples and cosines."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from cntk_lib.compute.inputs import ArrayLike, non_negative, whole
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import Tiling
+from cntk_lib.kernels.base import Kernel, Wrap
+
+
+class Entrywise(Kernel):
+    """``combine`` of the entries of the kernels among its fields."""
+
+    #: Whether a mean of it, over a group or over patches, is that combination of the parts' means.
+    linear = False
+
+    def __post_init__(self) -> None:
+        self.invariant = all(part.invariant for part in self._kernels().values())
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def patches(self, x: ArrayLike) -> Tensor:
+        """Those of its first part, when `local` or `convolutional` made it."""
+        return next(iter(self._kernels().values())).patches(x)  # type: ignore[attr-defined]
+
+    def mean(self, wrap: Wrap) -> Kernel:
+        if not self.linear:
+            return super().mean(wrap)
+        means = {name: part.mean(wrap) for name, part in self._kernels().items()}
+        return type(self)(**self.get_params(deep=False) | means)
+
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        parts = [part.tiling(x, y, policy) for part in self._kernels().values()]
+
+        def fill(out: Tensor, rows: slice, cols: slice) -> None:
+            out.copy_(self.combine(*(part.block(x, rows, cols) for part in parts)))
+
+        most = policy.batch(8 * x.element_size(), x.device)
+        return Tiling(fill, min(max(part.pairs for part in parts), most))
+
+    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        return self.combine(*(part.diagonal(x, policy) for part in self._kernels().values()))
+
+    def _kernels(self) -> dict[str, Kernel]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Kernel)}
+
+
+@dataclass
+class Sum(Entrywise):
+    """k₁(x, y) + k₂(x, y)."""
+
+    first: Kernel
+    second: Kernel
+
+    linear = True
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        return blocks[0] + blocks[1]
+
+
+@dataclass
+class Product(Entrywise):
+    """k₁(x, y) · k₂(x, y)."""
+
+    first: Kernel
+    second: Kernel
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        return blocks[0] * blocks[1]
+
+
+@dataclass
+class Power(Entrywise):
+    """k(x, y)ⁿ. Only a whole n keeps every kernel positive semi-definite."""
+
+    base: Kernel
+    exponent: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.exponent = whole(self.exponent, "a kernel's exponent")
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        return blocks[0] ** self.exponent
+
+
+@dataclass
+class Scaled(Entrywise):
+    """factor · k(x, y) + constant."""
+
+    base: Kernel
+    factor: float
+    constant: float = 0.0
+
+    linear = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.factor = non_negative(self.factor, "a kernel's factor")
+        self.constant = non_negative(self.constant, "a constant added to a kernel")
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        return self.factor * blocks[0] + self.constant
+
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        base = self.base.tiling(x, y, policy)
+
+        def fill(
+            out: Tensor, rows: slice, cols: slice
+        ) -> None:  # in place, to cost next to nothing
+            base.fill(out, rows, cols)
+            if self.factor != 1:
+                out.mul_(self.factor)
+            if self.constant:
+                out.add_(self.constant)
+
+        return Tiling(fill, base.pairs)
+
+
+@dataclass
+class Normalised(Entrywise):
+    """k(x, y) / √(k(x, x) k(y, y)). Points with k(x, x) = 0 are alike, and unlike all others."""
+
+    base: Kernel
+
+    def combine(self, *blocks: Tensor) -> Tensor:
+        return torch.ones_like(blocks[0])  # it is asked only for the diagonal
+
+    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        base, left = self.base.tiling(x, y, policy), self._inverse_lengths(x, policy)
+        right = left if y is x else self._inverse_lengths(y, policy)
+
+        def fill(out: Tensor, rows: slice, cols: slice) -> None:
+            a, b = left[rows, None], right[cols]
+            out.copy_((base.block(x, rows, cols) * a * b).masked_fill_((a == 0) & (b == 0), 1))
+
+        return Tiling(fill, min(base.pairs, policy.batch(8 * x.element_size(), x.device)))
+
+    def _inverse_lengths(self, x: Tensor, policy: Policy) -> Tensor:
+        squares = self.base.diagonal(x, policy)
+        return squares.masked_fill(squares <= 0, torch.inf).rsqrt()

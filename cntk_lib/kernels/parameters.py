@@ -1,0 +1,68 @@
+"""A kernel's parameters by name, as scikit-learn's searches read and change them."""
+
+import copy
+import dataclasses
+import inspect
+from typing import Any, Self
+
+
+class Parameterised:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments by name, and with ``deep`` those of their own parts.
+
+        >>> from cntk_lib import Laplace, Shifts
+        >>> Laplace(2.0).averaged(Shifts()).get_params()["base__bandwidth"]
+        2.0
+        """
+        return _nested(self) if deep else _parts(self)
+
+    def set_params(self, **changes: Any) -> Self:
+        """Change what `get_params` names, in place. A bare name changes it in every part.
+
+        >>> from cntk_lib import Dense, Network, Relu
+        >>> ntk = Network(Dense(), Relu(), Dense()).ntk
+        >>> ntk.set_params(bias_std=0.5, layers__0__weight_std=2).layers[::2]
+        (Dense(weight_std=2.0, bias_std=0.5), Dense(weight_std=1.0, bias_std=0.5))
+        """
+        if changes:
+            vars(self).update(vars(_changed(self, changes)))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        """A copy with parameters of its own. Tensors are shared, so gradients still reach them."""
+        twin = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Parameterised):
+                vars(twin)[name] = value.__sklearn_clone__()
+        return twin
+
+
+def _parts(value: Any) -> dict[str, Any]:
+    if isinstance(value, tuple) and all(hasattr(each, "__dict__") for each in value):
+        return {str(index): each for index, each in enumerate(value)}
+    if not isinstance(value, Parameterised) and not dataclasses.is_dataclass(value):
+        return {}
+    names = inspect.signature(type(value)).parameters
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+
+
+def _nested(value: Any) -> dict[str, Any]:
+    found = _parts(value)
+    for name, part in _parts(value).items():
+        found |= {f"{name}__{key}": each for key, each in _nested(part).items()}
+    return found
+
+
+def _changed(value: Any, changes: dict[str, Any]) -> Any:
+    """A new value, made by the constructors, which check what they are given."""
+    parts = _parts(value) | {key: new for key, new in changes.items() if key in _parts(value)}
+    known = [f"{name}__{key}" for name, part in parts.items() for key in _nested(part)]
+    inner: dict[str, dict[str, Any]] = {}
+    for key in sorted(changes.keys() - parts.keys(), key=len):  # a bare name before a full one
+        if not (paths := [key] if key in known else [p for p in known if p.endswith(f"__{key}")]):
+            listed = ", ".join([*parts, *known]) or "none"
+            raise ValueError(f"{value!r} has no parameter {key!r}; it has {listed}")
+        for name, _, rest in (path.partition("__") for path in paths):
+            inner.setdefault(name, {})[rest] = changes[key]
+    parts |= {name: _changed(parts[name], each) for name, each in inner.items()}
+    return tuple(parts.values()) if isinstance(value, tuple) else type(value)(**parts)
