@@ -26,7 +26,7 @@ from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.kernels.symmetries import Permutations, SignFlips
 from cntk_lib.learn.teacher_student import one_repeat
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 
 DIM = 3
@@ -209,25 +209,12 @@ def draw_rotations(result: Result, ax: Axes) -> None:
     ax.set(ylabel="mean squared error")
 
 
-STUDY = Study(
-    summary="Eight finite groups multiply the data, and the rotations change the exponent",
-    scales={
-        "quick": {
-            "totals": [48 * 2**k for k in range(2, 9)],
-            "largest": 1536,
-            "sizes": [2**k for k in range(3, 11)],
-            "repeats": 3,
-            "test_size": 1000,
-        },
-        "full": {
-            "totals": [48 * 2**k for k in range(2, 11)],
-            "largest": 3072,
-            "sizes": [2**k for k in range(3, 12)],
-            "repeats": 6,
-            "test_size": 1000,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Eight finite groups multiply the data, and the rotations change the exponent"
+SCALES = scales(
+    totals=ByScale(quick=doublings(192, 12288), full=doublings(192, 49152)),
+    largest=ByScale(quick=1536, full=3072),
+    sizes=ByScale(quick=doublings(8, 1024), full=doublings(8, 2048)),
+    repeats=ByScale(quick=3, full=6),
+    test_size=1000,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

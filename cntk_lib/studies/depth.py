@@ -22,7 +22,7 @@ from cntk_lib.kernels.circles import OnCircles
 from cntk_lib.kernels.hierarchical import Hierarchical
 from cntk_lib.learn.teacher_student import one_repeat
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import Spectrum, circle_spectrum, predict_curve
 
@@ -222,25 +222,12 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-STUDY = Study(
-    summary="Deep hierarchical kernels on local and on global targets",
-    scales={
-        "quick": {
-            "dims": [4, 8, 16],
-            "sizes": [2**k for k in range(4, 10)],
-            "repeats": 4,
-            "test_size": 300,
-            "degrees": [8, 50],
-        },
-        "full": {
-            "dims": [4, 8, 16],
-            "sizes": [2**k for k in range(4, 12)],
-            "repeats": 4,
-            "test_size": 500,
-            "degrees": [14, 120],
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Deep hierarchical kernels on local and on global targets"
+SCALES = scales(
+    dims=[4, 8, 16],
+    sizes=ByScale(quick=doublings(16, 512), full=doublings(16, 2048)),
+    repeats=4,
+    test_size=ByScale(quick=300, full=500),
+    degrees=ByScale(quick=[8, 50], full=[14, 120]),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

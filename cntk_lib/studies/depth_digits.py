@@ -17,7 +17,7 @@ from cntk_lib.learn.ridge import solver_bytes
 from cntk_lib.studies import mnist_spectrum, tasks
 from cntk_lib.studies.pool import both_kernels, gram, regression_flops
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 
 LABELS = {
@@ -115,30 +115,16 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_CHOICES = {"max_shifts": [0, 4], "bandwidth": 10.0, "bias_std": 0.1}
-STUDY = Study(
-    summary="Dense, shift-averaged, local and deep kernels on digits, measured and predicted",
-    scales={
-        "quick": {
-            "pool": 1000,
-            "sample": 700,
-            "spectra": 2,
-            "sizes": [2**k for k in range(4, 10)],
-            "repeats": 8,
-            "test_size": 300,
-            **_CHOICES,
-        },
-        "full": {
-            "pool": 2600,
-            "sample": 1600,
-            "spectra": 2,
-            "sizes": [*(2**k for k in range(4, 11)), 1448],
-            "repeats": 10,
-            "test_size": 1000,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Dense, shift-averaged, local and deep kernels on digits, measured and predicted"
+SCALES = scales(
+    pool=ByScale(quick=1000, full=2600),
+    sample=ByScale(quick=700, full=1600),
+    spectra=2,
+    sizes=ByScale(quick=doublings(16, 512), full=[*doublings(16, 1024), 1448]),
+    repeats=ByScale(quick=8, full=10),
+    test_size=ByScale(quick=300, full=1000),
+    max_shifts=[0, 4],
+    bandwidth=10.0,
+    bias_std=0.1,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

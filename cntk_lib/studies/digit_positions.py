@@ -26,7 +26,7 @@ from cntk_lib.learn.dimension import Neighbours
 from cntk_lib.studies import tasks
 from cntk_lib.studies.pool import regression_flops
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task
 
 Layout = tuple[int, int]  # side and spacing
@@ -191,32 +191,18 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_CHOICES = {"test_size": 1000, "bandwidth": 10.0}
-STUDY = Study(
-    summary="The gain of the shift average on MNIST, against the positions that the digits take",
-    scales={
-        "quick": {
-            "pool": 3000,
-            "sides": [1, 3, 5, 9, 13, 3, 3, 2],
-            "spacings": [1, 1, 1, 1, 1, 2, 12, 18],
-            "sizes": [2000 >> k for k in range(8, -1, -1)],
-            "repeats": 4,
-            "ranks": [8, 30, 120],
-            "probes": 80,
-            **_CHOICES,
-        },
-        "full": {
-            "pool": 5000,
-            "sides": [1, 3, 5, 7, 9, 13, 19, 36, 3, 3, 2],
-            "spacings": [1, 1, 1, 1, 1, 1, 1, 1, 2, 12, 18],
-            "sizes": [4000 >> k for k in range(9, -1, -1)],
-            "repeats": 6,
-            "ranks": [12, 50, 200],
-            "probes": 200,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "The gain of the shift average on MNIST, against the positions that the digits take"
+SCALES = scales(
+    pool=ByScale(quick=3000, full=5000),
+    sides=ByScale(quick=[1, 3, 5, 9, 13, 3, 3, 2], full=[1, 3, 5, 7, 9, 13, 19, 36, 3, 3, 2]),
+    spacings=ByScale(quick=[1, 1, 1, 1, 1, 2, 12, 18], full=[1, 1, 1, 1, 1, 1, 1, 1, 2, 12, 18]),
+    sizes=ByScale(
+        quick=[2000 >> k for k in range(8, -1, -1)], full=[4000 >> k for k in range(9, -1, -1)]
+    ),
+    repeats=ByScale(quick=4, full=6),
+    ranks=ByScale(quick=[8, 30, 120], full=[12, 50, 200]),
+    probes=ByScale(quick=80, full=200),
+    test_size=1000,
+    bandwidth=10.0,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

@@ -30,7 +30,7 @@ from cntk_lib.nets import Dense, Erf, Network, Relu
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import Trained, train
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task
 
 DIM, NOISE_STD, TEST_SIZE = 8, 0.5, 500
@@ -316,37 +316,19 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_POINT_COUNTS = {"kernel_points": 16, "centred_points": 64, "plain_points": 192}
-
-STUDY = Study(
-    summary="Finite networks: the NTK's spread and drift, bias and variance, double descent (talk)",
-    scales={
-        "quick": {
-            **_POINT_COUNTS,
-            "shallow_widths": [64, 512, 4096],
-            "deep_widths": [32, 128, 512],
-            "networks": 10,
-            "centred_widths": [32, 64, 128],
-            "centred_members": 4,
-            "plain_widths": [1, 4, 10, 16, 48],
-            "plain_members": 2,
-            "plain_steps": 1000,
-            "ensembles": 6,
-        },
-        "full": {
-            **_POINT_COUNTS,
-            "shallow_widths": [128, 512, 2048, 8192],
-            "deep_widths": [64, 128, 256, 512, 1024],
-            "networks": 24,
-            "centred_widths": [32, 64, 128, 256],
-            "centred_members": 40,
-            "plain_widths": [1, 2, 4, 6, 8, 10, 12, 16, 24, 64, 256],
-            "plain_members": 4,
-            "plain_steps": 2000,
-            "ensembles": 8,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Finite networks: the NTK's spread and drift, bias and variance, double descent (talk)"
+SCALES = scales(
+    kernel_points=16,
+    centred_points=64,
+    plain_points=192,
+    shallow_widths=ByScale(quick=[64, 512, 4096], full=[128, 512, 2048, 8192]),
+    deep_widths=ByScale(quick=[32, 128, 512], full=[64, 128, 256, 512, 1024]),
+    networks=ByScale(quick=10, full=24),
+    centred_widths=ByScale(quick=[32, 64, 128], full=[32, 64, 128, 256]),
+    centred_members=ByScale(quick=4, full=40),
+    plain_widths=ByScale(quick=[1, 4, 10, 16, 48], full=[1, 2, 4, 6, 8, 10, 12, 16, 24, 64, 256]),
+    plain_members=ByScale(quick=2, full=4),
+    plain_steps=ByScale(quick=1000, full=2000),
+    ensembles=ByScale(quick=6, full=8),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

@@ -27,7 +27,7 @@ from cntk_lib.learn.selection import CRITERIA
 from cntk_lib.studies import tasks
 from cntk_lib.studies.pool import KERNELS, both_kernels, entry_flops
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task, Value
 
 FAMILIES: dict[str, Callable[[float], Kernel]] = {"Laplace": Laplace, "Gaussian": Gaussian}
@@ -202,34 +202,17 @@ def draw(result: Result, family: str = "Laplace") -> Figure:
     return figure
 
 
-_CHOICES = {
-    "pool": 5000,
-    "ridges": [10 ** (k / 2) for k in range(-18, -1)],
-    "laplace_bandwidths": [1.25, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0],
-    "gaussian_bandwidths": [2.5, 3.5, 5.0, 7.0, 10.0, 14.0, 20.0],
-    "translated_bandwidth": 10.0,
-}
-STUDY = Study(
-    summary="Risk predicted from the training digits alone (the talk's KARE)",
-    scales={
-        "quick": {
-            "size": 500,
-            "test_size": 1000,
-            "translated_sizes": [64, 128, 256],
-            "translated_test_size": 500,
-            "repeats": 4,
-            **_CHOICES,
-        },
-        "full": {
-            "size": 2000,
-            "test_size": 3000,
-            "translated_sizes": [64, 128, 256, 512, 1024, 2000],
-            "translated_test_size": 1000,
-            "repeats": 5,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Risk predicted from the training digits alone (the talk's KARE)"
+SCALES = scales(
+    size=ByScale(quick=500, full=2000),
+    test_size=ByScale(quick=1000, full=3000),
+    translated_sizes=ByScale(quick=[64, 128, 256], full=[64, 128, 256, 512, 1024, 2000]),
+    translated_test_size=ByScale(quick=500, full=1000),
+    repeats=ByScale(quick=4, full=5),
+    pool=5000,
+    ridges=[10 ** (k / 2) for k in range(-18, -1)],
+    laplace_bandwidths=[1.25, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0],
+    gaussian_bandwidths=[2.5, 3.5, 5.0, 7.0, 10.0, 14.0, 20.0],
+    translated_bandwidth=10.0,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

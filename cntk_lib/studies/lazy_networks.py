@@ -25,7 +25,7 @@ from cntk_lib.kernels.isotropic import Laplace, ReluNTK
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import train
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 
 ARCHITECTURES = ("FC", "CN")
@@ -195,40 +195,21 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_CHOICES = {
-    "dim": 3,
-    "bias": 0.5,
-    "linearised_width": 20000,
-    "alpha": 100.0,
-    "batch_size": 20,
-    "rate": 0.4,
-    "momentum": 0.98,
-}
-STUDY = Study(
-    summary="Lazy networks trained by SGD, against their kernels (thesis Fig. 4.2)",
-    scales={
-        "quick": {
-            "sizes": [16, 32, 64, 128, 256, 512],
-            "trained_sizes": [16, 32, 64, 128, 256],
-            "repeats": 3,
-            "test_size": 400,
-            "width": 8000,
-            "tolerance": 1e-3,
-            "steps": 5000,
-            **_CHOICES,
-        },
-        "full": {
-            "sizes": [2**k for k in range(4, 13)],
-            "trained_sizes": [2**k for k in range(4, 11)],
-            "repeats": 100,
-            "test_size": 1000,
-            "width": 20000,
-            "tolerance": 3e-4,
-            "steps": 50000,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Lazy networks trained by SGD, against their kernels (thesis Fig. 4.2)"
+SCALES = scales(
+    sizes=ByScale(quick=doublings(16, 512), full=doublings(16, 4096)),
+    trained_sizes=ByScale(quick=doublings(16, 256), full=doublings(16, 1024)),
+    repeats=ByScale(quick=3, full=100),
+    test_size=ByScale(quick=400, full=1000),
+    width=ByScale(quick=8000, full=20000),
+    tolerance=ByScale(quick=1e-3, full=3e-4),
+    steps=ByScale(quick=5000, full=50000),
+    dim=3,
+    bias=0.5,
+    linearised_width=20000,
+    alpha=100.0,
+    batch_size=20,
+    rate=0.4,
+    momentum=0.98,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

@@ -19,7 +19,7 @@ from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.kernels.patches import Convolutional, Local, Patched
 from cntk_lib.learn.teacher_student import one_repeat
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 
 BASE = Laplace()
@@ -187,33 +187,16 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_GRID = {
-    "dims": [6, 12, 24],
-    "filters": [1, 2, 3, 4],
-    "shared_dims": [6, 12],
-    "shared_filters": [2, 3],
-    "student_filters": [1, 2, 3, 4, 6, 12],
-}
-
-STUDY = Study(
-    summary="Kernels on patches: the exponent 1/s, shared weights, and filters of the wrong size",
-    scales={
-        "quick": {
-            **_GRID,
-            "sizes": [2**k for k in range(4, 11)],
-            "shared_sizes": [2**k for k in range(4, 10)],
-            "repeats": 3,
-            "test_size": 200,
-        },
-        "full": {
-            **_GRID,
-            "sizes": [2**k for k in range(4, 13)],
-            "shared_sizes": [2**k for k in range(4, 12)],
-            "repeats": 4,
-            "test_size": 500,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Kernels on patches: the exponent 1/s, shared weights, and filters of the wrong size"
+SCALES = scales(
+    dims=[6, 12, 24],
+    filters=[1, 2, 3, 4],
+    shared_dims=[6, 12],
+    shared_filters=[2, 3],
+    student_filters=[1, 2, 3, 4, 6, 12],
+    sizes=ByScale(quick=doublings(16, 1024), full=doublings(16, 4096)),
+    shared_sizes=ByScale(quick=doublings(16, 512), full=doublings(16, 2048)),
+    repeats=ByScale(quick=3, full=4),
+    test_size=ByScale(quick=200, full=500),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

@@ -16,7 +16,7 @@ from cntk_lib.curve import Curve
 from cntk_lib.data import load_mnist, translated_mnist
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.studies import mnist_regression, pool, tasks
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 
 
@@ -73,24 +73,14 @@ def _test(
     }
 
 
-_CHOICES = {"bandwidth": 10.0, "max_shift": 4}
-STUDY = Study(
-    summary="Kernel regression on all 60,000 training digits, factorised in place",
-    scales={
-        "quick": {
-            "sizes": [125, 250, 500, 1000, 2000, 4000],
-            "groups": 5,
-            "group_size": 200,
-            **_CHOICES,
-        },
-        "full": {
-            "sizes": [round(60000 / 2 ** (k / 2)) for k in range(18, -1, -1)],
-            "groups": 10,
-            "group_size": 500,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=mnist_regression.report,
-    draw=mnist_regression.draw,
+SUMMARY = "Kernel regression on all 60,000 training digits, factorised in place"
+SCALES = scales(
+    sizes=ByScale(
+        quick=doublings(125, 4000), full=[round(60000 / 2 ** (k / 2)) for k in range(18, -1, -1)]
+    ),
+    groups=ByScale(quick=5, full=10),
+    group_size=ByScale(quick=200, full=500),
+    bandwidth=10.0,
+    max_shift=4,
 )
+STUDY = Study(SUMMARY, SCALES, plan, mnist_regression.report, mnist_regression.draw)

@@ -15,7 +15,7 @@ from cntk_lib.curve import Curve
 from cntk_lib.learn.curves import regression_errors, split
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 
 FIT_SPAN = 4  # exponents are fitted from a quarter of the largest size up to it
@@ -85,24 +85,16 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_CHOICES = {"test_size": 1000, "bandwidth": 10.0, "max_shift": 4}
-STUDY = Study(
-    summary="Parity of translated MNIST digits by kernel regression (thesis Fig. 4.4b)",
-    scales={
-        "quick": {
-            "pool": 5000,
-            "sizes": [16, 32, 64, 128, 256, 512, 1024, 1448, 2048, 2896, 4000],
-            "repeats": 8,
-            **_CHOICES,
-        },
-        "full": {
-            "pool": 12000,
-            "sizes": [round(10 ** (k / 5)) for k in range(5, 21)],
-            "repeats": 100,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Parity of translated MNIST digits by kernel regression (thesis Fig. 4.4b)"
+SCALES = scales(
+    pool=ByScale(quick=5000, full=12000),
+    sizes=ByScale(
+        quick=[*doublings(16, 1024), 1448, 2048, 2896, 4000],
+        full=[round(10 ** (k / 5)) for k in range(5, 21)],
+    ),
+    repeats=ByScale(quick=8, full=100),
+    test_size=1000,
+    bandwidth=10.0,
+    max_shift=4,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

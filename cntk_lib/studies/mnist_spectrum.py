@@ -23,7 +23,7 @@ from cntk_lib.kernels.base import kernel as as_function_kernel
 from cntk_lib.learn.curves import regression_errors, split
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import data_spectrum, predict_curve
 
@@ -122,28 +122,18 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_CHOICES = {"test_size": 1000, "bandwidth": 10.0, "max_shift": 4}
-STUDY = Study(
-    summary="Learning curves of translated MNIST from its spectrum (thesis Figs. 4.4a and 4.5)",
-    scales={
-        "quick": {
-            "pool": 3000,
-            "sample": 2000,
-            "spectra": 3,
-            "sizes": [1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 1448, 1800],
-            "repeats": 12,
-            **_CHOICES,
-        },
-        "full": {
-            "pool": 12000,
-            "sample": 5000,
-            "spectra": 8,
-            "sizes": [1, 2, 4, 6, *(round(10 ** (k / 5)) for k in range(5, 19)), 4500],
-            "repeats": 100,
-            **_CHOICES,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Learning curves of translated MNIST from its spectrum (thesis Figs. 4.4a and 4.5)"
+SCALES = scales(
+    pool=ByScale(quick=3000, full=12000),
+    sample=ByScale(quick=2000, full=5000),
+    spectra=ByScale(quick=3, full=8),
+    sizes=ByScale(
+        quick=[*doublings(1, 1024), 1448, 1800],
+        full=[1, 2, 4, 6, *(round(10 ** (k / 5)) for k in range(5, 19)), 4500],
+    ),
+    repeats=ByScale(quick=12, full=100),
+    test_size=1000,
+    bandwidth=10.0,
+    max_shift=4,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

@@ -30,11 +30,7 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-STUDY = Study(
-    summary="Parity of translated MNIST digits by a support vector machine (thesis Fig. 4.6)",
-    # The pool, sizes and splits are those of the regression study, so the two compare run by run.
-    scales={name: {**scale, "C": 1e4} for name, scale in mnist_regression.STUDY.scales.items()},
-    plan=plan,
-    report=mnist_regression.report,
-    draw=draw,
-)
+SUMMARY = "Parity of translated MNIST digits by a support vector machine (thesis Fig. 4.6)"
+# The pool, sizes and splits are those of the regression study, so the two compare run by run.
+SCALES = {name: {**scale, "C": 1e4} for name, scale in mnist_regression.SCALES.items()}
+STUDY = Study(SUMMARY, SCALES, plan, mnist_regression.report, draw)

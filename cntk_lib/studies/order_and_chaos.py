@@ -22,7 +22,7 @@ from cntk_lib.learn.curves import split
 from cntk_lib.nets import Dense, Erf, Network, Relu
 from cntk_lib.studies import tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task
 
 POOL = 5000
@@ -183,27 +183,15 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-STUDY = Study(
-    summary="Conditioning, training speed and test error against depth, in order and in chaos",
-    scales={
-        "quick": {
-            "slopes": list(PHASES.values()),
-            "bias_std": 0.3,
-            "depths": [1, 2, 4, 8, 16, 32, 48, 64],
-            "size": 100,
-            "test_size": 100,
-            "repeats": 4,
-        },
-        "full": {
-            "slopes": [0.75, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.25, 1.5],
-            "bias_std": 0.3,
-            "depths": [1, 2, 4, 8, 16, 32, 48, 64],
-            "size": 400,
-            "test_size": 300,
-            "repeats": 5,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Conditioning, training speed and test error against depth, in order and in chaos"
+SCALES = scales(
+    slopes=ByScale(
+        quick=list(PHASES.values()), full=[0.75, 0.8, 0.85, 0.9, 0.95, 1.0, 1.1, 1.25, 1.5]
+    ),
+    bias_std=0.3,
+    depths=[1, 2, 4, 8, 16, 32, 48, 64],
+    size=ByScale(quick=100, full=400),
+    test_size=ByScale(quick=100, full=300),
+    repeats=ByScale(quick=4, full=5),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

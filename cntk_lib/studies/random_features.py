@@ -40,7 +40,7 @@ from cntk_lib.learn.random_features import (
 )
 from cntk_lib.studies import tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task
 
 DATA, KINDS, LAWS = ("cube", "MNIST"), ("ReLU", "Fourier"), ("Gaussian", "real")
@@ -242,27 +242,16 @@ def _grid(result: Result, panel: Callable[[Axes, str, str], None], label: str) -
     return figure
 
 
-STUDY = Study(
-    summary="Random features against kernel regression at the effective ridge (the talk)",
-    scales={
-        "quick": {
-            "p": 100,
-            "test_size": 100,
-            "sizes": [12, 25, 50, 80, 100, 125, 200, 400],
-            "ridges": [1e-6, 1e-3],
-            "draws": 20,
-            "repeats": 4,
-        },
-        "full": {
-            "p": 300,
-            "test_size": 300,
-            "sizes": [20, 40, 75, 150, 220, 270, 300, 335, 410, 600, 1200],
-            "ridges": [1e-6, 1e-3],
-            "draws": 60,
-            "repeats": 6,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Random features against kernel regression at the effective ridge (the talk)"
+SCALES = scales(
+    p=ByScale(quick=100, full=300),
+    test_size=ByScale(quick=100, full=300),
+    sizes=ByScale(
+        quick=[12, 25, 50, 80, 100, 125, 200, 400],
+        full=[20, 40, 75, 150, 220, 270, 300, 335, 410, 600, 1200],
+    ),
+    ridges=[1e-6, 1e-3],
+    draws=ByScale(quick=20, full=60),
+    repeats=ByScale(quick=4, full=6),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

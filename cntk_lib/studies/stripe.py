@@ -21,7 +21,7 @@ from cntk_lib.learn.svm import KernelSVC
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.hinge import HingeFlow, hinge_flow
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 
 WIDE_NTK = ReluNTK(bias=1.0)
@@ -228,27 +228,15 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-_MODEL = {"dim": 5, "width": 128, "init_scale": 1e-3, "test_size": 10_000}
-
-STUDY = Study(
-    summary="Lazy and feature-learning networks on the stripe model, and their NTKs (talk)",
-    scales={
-        "quick": {
-            **_MODEL,
-            "sizes": [2**k for k in range(6, 10)],
-            "lazy_sizes": [2**k for k in range(6, 9)],
-            "wide_sizes": [2**k for k in range(6, 12)],
-            "repeats": 6,
-        },
-        "full": {
-            **_MODEL,
-            "sizes": [2**k for k in range(6, 12)],
-            "lazy_sizes": [2**k for k in range(6, 11)],
-            "wide_sizes": [2**k for k in range(6, 15)],
-            "repeats": 20,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Lazy and feature-learning networks on the stripe model, and their NTKs (talk)"
+SCALES = scales(
+    dim=5,
+    width=128,
+    init_scale=1e-3,
+    test_size=10_000,
+    sizes=ByScale(quick=doublings(64, 512), full=doublings(64, 2048)),
+    lazy_sizes=ByScale(quick=doublings(64, 256), full=doublings(64, 1024)),
+    wide_sizes=ByScale(quick=doublings(64, 2048), full=doublings(64, 16384)),
+    repeats=ByScale(quick=6, full=20),
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)

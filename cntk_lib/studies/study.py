@@ -26,6 +26,29 @@ class Study:
     draw: Callable[[Result], Figure]
 
 
+@dataclass(frozen=True)
+class ByScale:
+    """A parameter that differs between the two scales."""
+
+    quick: Any
+    full: Any
+
+
+def scales(**parameters: Any) -> dict[str, dict[str, Any]]:
+    """Both scales, from one table of parameters.
+
+    >>> scales(dim=3, repeats=ByScale(quick=4, full=100))
+    {'quick': {'dim': 3, 'repeats': 4}, 'full': {'dim': 3, 'repeats': 100}}
+    """
+    both = {k: v if isinstance(v, ByScale) else ByScale(v, v) for k, v in parameters.items()}
+    return {scale: {k: getattr(v, scale) for k, v in both.items()} for scale in ("quick", "full")}
+
+
+def doublings(first: int, last: int) -> list[int]:
+    """``first``, twice that, and so on up to ``last``."""
+    return [first * 2**k for k in range((last // first).bit_length())]
+
+
 def row(sizes: list[int], errors: list[float], defect: str | None = None) -> Curve:
     """One repeat as a curve, with a warning if its Gram matrix was singular."""
     warn_if_singular([defect])

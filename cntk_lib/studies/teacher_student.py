@@ -15,7 +15,7 @@ from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.learn.teacher_student import one_repeat
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
 from cntk_lib.studies.tasks import Task
 
 PAIRS = ("LL", "CL", "CC")
@@ -89,23 +89,11 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-STUDY = Study(
-    summary="Laplace kernels on Gaussian fields (thesis Fig. 4.1 and Table 4.1)",
-    scales={
-        "quick": {
-            "dims": [3, 6],
-            "sizes": [2**k for k in range(4, 13)],
-            "repeats": 4,
-            "test_size": 1000,
-        },
-        "full": {
-            "dims": [3, 6],
-            "sizes": [round(10 ** (k / 4)) for k in range(4, 17)],
-            "repeats": 100,
-            "test_size": 1000,
-        },
-    },
-    plan=plan,
-    report=report,
-    draw=draw,
+SUMMARY = "Laplace kernels on Gaussian fields (thesis Fig. 4.1 and Table 4.1)"
+SCALES = scales(
+    dims=[3, 6],
+    sizes=ByScale(quick=doublings(16, 4096), full=[round(10 ** (k / 4)) for k in range(4, 17)]),
+    repeats=ByScale(quick=4, full=100),
+    test_size=1000,
 )
+STUDY = Study(SUMMARY, SCALES, plan, report, draw)
