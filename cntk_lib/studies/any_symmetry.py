@@ -24,10 +24,10 @@ from cntk_lib.kernels.base import Kernel, kernel
 from cntk_lib.kernels.groups import Generated, Group, Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.kernels.symmetries import Permutations, SignFlips
-from cntk_lib.learn.teacher_student import one_repeat
+from cntk_lib.studies.curves import exponent, field_bytes, field_curve, only
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
-from cntk_lib.studies.tasks import Task
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
+from cntk_lib.studies.tasks import Task, Value
 
 DIM = 3
 FEWEST_DRAWN = 64  # with fewer points, the curves are still far from their power laws
@@ -101,49 +101,40 @@ def plan(
 ) -> list[Task]:
     """A group's sizes are p = total/|G|, up to ``largest``; ``sizes`` serve the rotations."""
     totals, largest = as_sizes(totals), whole(largest, "largest")
+    test_size = whole(test_size, "test_size")
     if any(total % 48 for total in totals) or len(totals) < 2 or totals[1] > 2 * largest:
         raise ValueError(
             f"totals must be multiples of 48, two or more of them at most 2·largest, not {totals}"
         )
-    jobs: list[tuple[Callable[..., dict[str, Curve]], dict[str, str], list[int], int]]
-    jobs = [(no_symmetry, {}, [n for n in totals if n <= 2 * largest], 1)]
+
+    def job(function: Callable[..., Value], sizes: list[int], copies: int, **own: str) -> Task:
+        p = sizes[-1]
+        flops = p**3 + (8 * p + 300 * copies) * p * (test_size + p / 4)
+        return Task(function, {"sizes": sizes, **own}, flops, field_bytes(p, test_size))
+
+    jobs = [job(no_symmetry, [n for n in totals if n <= 2 * largest], copies=1)]
     for name in GROUPS:
         own = [n // order(name) for n in totals if n <= order(name) * largest]
-        jobs.append((finite, {"name": name}, own, 2 * order(name)))
-    jobs.append((rotations, {}, as_sizes(sizes), 60))
-    shared = {"test_size": whole(test_size, "test_size"), "seed": seed}
-    return [
-        Task(
-            function,
-            {**arguments, "sizes": p, "repeat": repeat, **shared},
-            p[-1] ** 3 + (8 * p[-1] + 300 * copies) * p[-1] * (test_size + p[-1] / 4),
-            8 * p[-1] * (4 * p[-1] + 6 * test_size),
-        )
-        for repeat in range(whole(repeats, "repeats"))
-        for function, arguments, p, copies in jobs
-    ]
-
-
-def _measure(teacher: Kernel, student: Kernel, sizes: list[int], **setting: Any) -> Curve:
-    return row(sizes, *one_repeat(teacher, student, DIM, sizes, **setting))
+        jobs.append(job(finite, own, copies=2 * order(name), name=name))
+    jobs.append(job(rotations, as_sizes(sizes), copies=60))
+    return each_repeat(jobs, repeats, dim=DIM, test_size=test_size, seed=seed)
 
 
 def no_symmetry(**setting: Any) -> dict[str, Curve]:
-    laplace = Laplace()
-    return {"no symmetry": _measure(laplace, laplace, **setting)}
+    return {"no symmetry": field_curve(Laplace(), Laplace(), **setting)}
 
 
 def finite(name: str, **setting: Any) -> dict[str, Curve]:
     averaged, curves = Laplace().averaged(GROUPS[name]), {}
     for kind, student in (("plain", Laplace()), ("averaged", averaged)):
         # The error is linear in the teacher, and a student that is its teacher costs less.
-        curve = _measure(averaged, student, **setting)
+        curve = field_curve(averaged, student, **setting)
         curves[f"{name}: {kind}"] = Curve(curve.sizes, order(name) * curve.errors)
     return curves
 
 
 def rotations(**setting: Any) -> dict[str, Curve]:
-    return {name: _measure(ROUND, student, **setting) for name, student in TURNING.items()}
+    return {name: field_curve(ROUND, student, **setting) for name, student in TURNING.items()}
 
 
 def collapsed(result: Result, name: str) -> Curve:
@@ -155,7 +146,7 @@ def collapsed(result: Result, name: str) -> Curve:
 def mismatch(result: Result, name: str, total: int) -> Estimate:
     """The averaged student's error at |G|·p = total, over that with no symmetry at p = total."""
     curves = collapsed(result, name), result.curves["no symmetry"]
-    ours, plain = (Curve([total], curve.errors[:, curve.sizes == total]) for curve in curves)
+    ours, plain = (only(curve, curve.sizes == total) for curve in curves)
     return ours.ratio(plain)
 
 
@@ -163,11 +154,6 @@ def gain(result: Result, name: str) -> Estimate:
     """The plain student's error over the averaged one's, on one teacher, at the largest p."""
     plain, averaged = (result.curves[f"{name}: {kind}"] for kind in ("plain", "averaged"))
     return plain.ratio(averaged, plain.sizes[-1])
-
-
-def exponent(curve: Curve) -> Estimate:
-    """β over the last three doublings."""
-    return curve.exponent(curve.sizes[-1] / 8)
 
 
 def report(result: Result) -> str:
@@ -189,9 +175,8 @@ def draw(result: Result) -> Figure:
     for name, style in STYLES.items():
         curve = result.curves[f"{name}: averaged"]
         shown = curve.sizes >= min(FEWEST_DRAWN, curve.sizes[-2])
-        sizes, errors = curve.sizes[shown], curve.errors[:, shown]
-        Curve(sizes, errors).plot(left, label=f"{name} ({order(name)})", linewidth=0.8, **style)
-        Curve(sizes * order(name), errors).plot(right, linestyle="none", **style)
+        only(curve, shown).plot(left, label=f"{name} ({order(name)})", linewidth=0.8, **style)
+        only(collapsed(result, name), shown).plot(right, linestyle="none", **style)
     ends = np.array([plain.sizes[-1], max(collapsed(result, name).sizes[-1] for name in GROUPS)])
     plot.power_law(right, ends, plain.mean[-1] * (ends[0] / ends[1]) ** (1 / DIM), 1 / DIM)
     left.set(ylabel="mean squared error")

@@ -8,6 +8,7 @@ NTKs: "deep" has the whole tree, "shallow" its first layer, and "dense" as many 
 """
 
 import math
+from typing import Any
 
 import matplotlib.pyplot as plt
 import torch
@@ -16,13 +17,13 @@ from matplotlib.figure import Figure
 
 from cntk_lib import plot
 from cntk_lib.compute.inputs import as_sizes, whole
-from cntk_lib.curve import Curve, Estimate
+from cntk_lib.curve import Curve
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.circles import OnCircles
 from cntk_lib.kernels.hierarchical import Hierarchical
-from cntk_lib.learn.teacher_student import one_repeat
+from cntk_lib.studies.curves import exponent, field_bytes, field_curve
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import Spectrum, circle_spectrum, predict_curve
 
@@ -84,42 +85,24 @@ def plan(
     dims: list[int], sizes: list[int], repeats: int, test_size: int, degrees: list[int], seed: int
 ) -> list[Task]:
     sizes, test_size = as_sizes(sizes), whole(test_size, "test_size")
-    shared, p = {"sizes": sizes, "test_size": test_size, "seed": seed}, sizes[-1]
     if len(degrees) != 2 or whole(degrees[0], "degrees") > whole(degrees[1], "degrees"):
         raise ValueError(f"degrees must be two rising numbers, such as [10, 60], not {degrees}")
-    planned = [
-        Task(
-            measure,
-            {"teacher": teacher, "student": student, "dim": dim, "repeat": repeat, **shared},
-            flops=p**3 / 3 + (5 * test_size + 1000 * dim) * p * p,
-            memory=8 * p * (4 * p + 6 * test_size),
-        )
-        for repeat in range(whole(repeats, "repeats"))
-        for dim in dims
-        for teacher, student in pairs(dim)
-    ]
+    p, jobs = sizes[-1], []
+    for dim in dims:
+        cases = [{"teacher": teacher, "student": student} for teacher, student in pairs(dim)]
+        flops, memory = p**3 / 3 + (5 * test_size + 1000 * dim) * p * p, field_bytes(p, test_size)
+        jobs += [Task(measure, {"dim": dim, **case}, flops, memory) for case in cases]
+    planned = each_repeat(jobs, repeats, sizes=sizes, test_size=test_size, seed=seed)
     if MAIN in dims:
         points = (degrees[0] + 10) ** 3 * (degrees[1] + 10)
-        planned.append(
-            Task(predict, {"sizes": sizes, "degrees": degrees}, 2e5 * points, 50 * points)
-        )
+        arguments = {"sizes": sizes, "degrees": degrees}
+        planned.append(Task(predict, arguments, 2e5 * points, 50 * points))
     return planned
 
 
-def measure(
-    teacher: str,
-    student: str,
-    dim: int,
-    sizes: list[int],
-    test_size: int,
-    seed: int,
-    repeat: int,
-    device: torch.device,
-) -> dict[str, Curve]:
+def measure(teacher: str, student: str, dim: int, **setting: Any) -> dict[str, Curve]:
     target, model = (OnCircles(kernel(name, dim)) for name in (teacher, student))
-    setting = (dim // 2, sizes, test_size, seed, repeat, device)
-    errors = one_repeat(model if target == model else target, model, *setting)
-    return {f"{teacher} → {student} d={dim}": row(sizes, *errors)}
+    return {f"{teacher} → {student} d={dim}": field_curve(target, model, dim=dim // 2, **setting)}
 
 
 def cross_spectrum(name: str, degree: int, reach: int) -> Spectrum:
@@ -156,11 +139,6 @@ def curve(result: Result, teacher: str, student: str, dim: int = MAIN) -> Curve:
 
 def predicted(result: Result, teacher: str, student: str) -> Curve:
     return result.curves[f"{teacher} → {student} d={MAIN} predicted"]
-
-
-def exponent(curve: Curve) -> Estimate:
-    """The fit over the last three doublings of p."""
-    return curve.exponent(curve.sizes[-1] / 8)
 
 
 def report(result: Result) -> str:

@@ -8,16 +8,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.compute.inputs import as_sizes
 from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.hierarchical import Hierarchical
 from cntk_lib.learn.ridge import solver_bytes
 from cntk_lib.studies import mnist_spectrum, tasks
-from cntk_lib.studies.pool import both_kernels, gram, regression_flops
+from cntk_lib.studies.curves import exponent
+from cntk_lib.studies.pool import both_kernels, gram
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 LABELS = {
@@ -50,25 +51,16 @@ def plan(
     bias_std: float,
     seed: int,
 ) -> list[Task]:
-    sizes, repeats = as_sizes(sizes), whole(repeats, "repeats")
-    if whole(sample, "sample") <= sizes[-1]:
-        raise ValueError(f"sample ({sample}) must be more than the largest of sizes ({sizes[-1]})")
-    if whole(spectra, "spectra") > repeats:
-        raise ValueError(f"spectra ({spectra}) must be at most repeats ({repeats})")
-    if sample + whole(test_size, "test_size") > whole(pool, "pool"):
-        raise ValueError(f"sample ({sample}) plus test_size exceeds pool ({pool})")
+    sizes, planned = as_sizes(sizes), []
+    flops = mnist_spectrum.checked_flops(pool, sample, spectra, sizes[-1], repeats, test_size)
     shared = {"sample": sample, "spectra": spectra, "sizes": sizes, "test_size": test_size}
-    flops = regression_flops(sizes[-1]) + 10 * sample**3 * spectra / repeats
-    planned = []
     for shift in max_shifts:
         x, y = translated_mnist(pool, max_shift=shift, seed=seed)
         size, labels = 4 * pool**2 + solver_bytes(sample, x.dtype, 0), tasks.data(y)
         for name, kernel in kernels(bandwidth, bias_std).items():
-            own = {"name": f"{name}, shift {shift}", "gram": gram(kernel, x), "y": labels, **shared}
-            planned += [
-                Task(mnist_spectrum.measure, own | {"seed": seed, "repeat": repeat}, flops, size)
-                for repeat in range(repeats)
-            ]
+            own = {"name": f"{name}, shift {shift}", "gram": gram(kernel, x), "y": labels}
+            job = Task(mnist_spectrum.measure, own | shared, flops, size)
+            planned += each_repeat([job], repeats, seed=seed)
     return planned
 
 
@@ -90,7 +82,7 @@ def report(result: Result) -> str:
             curve, theory = measured(result, name, shift), predicted(result, name, shift)
             lines.append(
                 f"  {label:18} error {curve.mean[-1]:.3f} (predicted {theory.mean[-1]:.3f}) at "
-                f"p = {curve.sizes[-1]}; β = {curve.exponent(curve.sizes[-1] / 8)}"
+                f"p = {curve.sizes[-1]}; β = {exponent(curve)}"
             )
     return "\n".join(lines)
 

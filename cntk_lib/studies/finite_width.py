@@ -35,17 +35,10 @@ from cntk_lib.studies.tasks import Task
 
 DIM, NOISE_STD, TEST_SIZE = 8, 0.5, 500
 ACTIVATIONS = {"erf": Erf(), "ReLU": Relu()}
+_POWERS = {"spread erf": 1 / 2, "spread ReLU": 1 / 2, "drift erf": 1.0, "drift ReLU": 3 / 4}
 #: The power of the width at which each curve is predicted to fall, once the width is large.
-EXPONENTS = {
-    f"{what} L={depth}": exponent
-    for what, exponent in (
-        ("spread erf", 1 / 2),
-        ("spread ReLU", 1 / 2),
-        ("drift erf", 1.0),
-        ("drift ReLU", 3 / 4),
-    )
-    for depth in (1, 2)
-} | {"centred variance": 1.0, "centred from own kernel": 2.0}
+EXPONENTS = {f"{what} L={depth}": power for what, power in _POWERS.items() for depth in (1, 2)}
+EXPONENTS |= {"centred variance": 1.0, "centred from own kernel": 2.0}
 #: How each experiment trains. Narrow networks crawl along flat valleys, and need more momentum.
 TRAINING: dict[str, dict[str, Any]] = {
     "kernel": {"steps": 40, "learning_rate": 0.25, "alpha": 1},
@@ -146,58 +139,44 @@ def plan(
     ensembles: int,
     seed: int,
 ) -> list[Task]:
-    def over_widths(
-        function: Callable[..., Tensor],
-        names: list[str],
-        widths: list[int],
-        steps: int,
-        **setting: Any,
-    ) -> Task:
-        widths, count, p = as_sizes(widths), setting["count"], setting["points"]
-        parts = []
-        for width in widths:
-            size = parameters(width, setting.get("depth", 2))
-            flops = count * (1e9 + steps * (6 * p + 300) * size)
-            memory = 32 * min(count * size, max(size, _AT_ONCE)) + 16 * count * TEST_SIZE
-            parts.append(Task(function, {"width": width, "seed": seed, **setting}, flops, memory))
-        return Task(_collect, {"names": names, "widths": widths, "parts": parts}, stored=False)
-
-    small: dict[str, Any] = {
-        "points": whole(kernel_points, "kernel_points"),
-        "count": whole(networks, "networks"),
-    }
-    tasks = [
-        over_widths(
-            measure_kernel,
-            [f"{what} {activation} L={depth}" for what in ("spread", "drift")],
-            widths,
-            TRAINING["kernel"]["steps"],
-            activation=activation,
-            depth=depth,
-            **small,
-        )
-        for activation in ACTIVATIONS
-        for depth, widths in ((1, shallow_widths), (2, deep_widths))
-    ]
+    tasks = []
+    small = {"points": whole(kernel_points, "kernel_points"), "count": whole(networks, "networks")}
+    for activation in ACTIVATIONS:
+        for depth, widths in ((1, shallow_widths), (2, deep_widths)):
+            names = [f"{what} {activation} L={depth}" for what in ("spread", "drift")]
+            steps = TRAINING["kernel"]["steps"]
+            setting = {"activation": activation, "depth": depth, "seed": seed, **small}
+            tasks.append(_over_widths(measure_kernel, names, widths, steps, setting))
     for kind, widths, points, members, steps in (
         ("centred", centred_widths, centred_points, centred_members, TRAINING["centred"]["steps"]),
         ("plain", plain_widths, plain_points, plain_members, whole(plain_steps, "plain_steps")),
     ):
         members = whole(members, f"{kind}_members", 2)
         measured = ["bias", "variance", "training", *["from own kernel"] * (kind == "centred")]
-        tasks.append(
-            over_widths(
-                measure_ensembles,
-                [f"{kind} {what}" for what in measured],
-                widths,
-                steps // 5,  # the wide networks, which cost the most, stop early
-                training={**TRAINING[kind], "steps": steps},
-                points=whole(points, f"{kind}_points"),
-                count=whole(ensembles, "ensembles") * members,
-                members=members,
-            )
-        )
+        names = [f"{kind} {what}" for what in measured]
+        setting = {
+            "training": {**TRAINING[kind], "steps": steps},
+            "points": whole(points, f"{kind}_points"),
+            "count": whole(ensembles, "ensembles") * members,
+            "members": members,
+            "seed": seed,
+        }
+        # The wide networks, which cost the most, stop early.
+        tasks.append(_over_widths(measure_ensembles, names, widths, steps // 5, setting))
     return tasks
+
+
+def _over_widths(
+    function: Callable[..., Tensor], names: list[str], widths: list[int], steps: int, setting: dict
+) -> Task:
+    """The named columns of ``function`` as curves, from one task for each width."""
+    widths, count, p, parts = as_sizes(widths), setting["count"], setting["points"], []
+    for width in widths:
+        size = parameters(width, setting.get("depth", 2))
+        flops = count * (1e9 + steps * (6 * p + 300) * size)
+        memory = 32 * min(count * size, max(size, _AT_ONCE)) + 16 * count * TEST_SIZE
+        parts.append(Task(function, {"width": width, **setting}, flops, memory))
+    return Task(_collect, {"names": names, "widths": widths, "parts": parts}, stored=False)
 
 
 def _trained(

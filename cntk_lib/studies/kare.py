@@ -5,7 +5,7 @@ translated digits, "kare: chosen convolutional Laplace" is KARE against the numb
 points, at the ridge that KARE chose.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -27,8 +27,8 @@ from cntk_lib.learn.selection import CRITERIA
 from cntk_lib.studies import tasks
 from cntk_lib.studies.pool import KERNELS, both_kernels, entry_flops
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, scales
-from cntk_lib.studies.tasks import Task, Value
+from cntk_lib.studies.study import ByScale, Study, each_repeat, scales
+from cntk_lib.studies.tasks import Task
 
 FAMILIES: dict[str, Callable[[float], Kernel]] = {"Laplace": Laplace, "Gaussian": Gaussian}
 TITLES = {
@@ -58,59 +58,26 @@ def plan(
     centred, y = translated_mnist(pool, max_shift=0, seed=seed)
     centred = centred[:, PADDING:-PADDING, PADDING:-PADDING].double()
     moved, _ = translated_mnist(pool, seed=seed)
-    shared = {"y": tasks.data(y), "ridges": ridges, "seed": seed}
 
     def cost(kernel: Kernel, x: Tensor, sizes: list[int], test_size: int) -> tuple[float, float]:
         flops = sum(8 * p**3 + 2 * entry_flops(kernel, x) * p * (p / 2 + test_size) for p in sizes)
         return flops, 8 * sizes[-1] * (5 * sizes[-1] + test_size) + 2 * x.nbytes
 
-    jobs: list[tuple[Callable[..., Value], dict[str, Any], tuple[float, float]]] = []
-    setting = {"x": tasks.data(centred), "size": size, "test_size": test_size}
+    jobs = []
+    setting = {"x": tasks.data(centred), "sizes": [size], "test_size": test_size}
     for family, bandwidths in zip(FAMILIES, (laplace_bandwidths, gaussian_bandwidths), strict=True):
         for bandwidth in bandwidths:
             kernel = FAMILIES[family](bandwidth)
             named = {"name": f"{family} {bandwidth:g}", "kernel": kernel, **setting}
-            jobs.append((along_ridges, named, cost(kernel, centred, [size], test_size)))
+            jobs.append(Task(along_ridges, named, *cost(kernel, centred, [size], test_size)))
     setting = {"x": tasks.data(moved), "sizes": sizes, "test_size": translated_test_size}
     for name, kernel in both_kernels(translated_bandwidth).items():
         named = {"name": f"chosen {name}", "kernel": kernel, **setting}
-        jobs.append((along_sizes, named, cost(kernel, moved, sizes, translated_test_size)))
-    return [
-        Task(function, {**arguments, **shared, "repeat": repeat}, flops, memory)
-        for repeat in range(whole(repeats, "repeats"))
-        for function, arguments, (flops, memory) in jobs
-    ]
+        jobs.append(Task(along_sizes, named, *cost(kernel, moved, sizes, translated_test_size)))
+    return each_repeat(jobs, repeats, y=tasks.data(y), ridges=ridges, seed=seed)
 
 
 def scores(
-    kernel: Kernel, x: Tensor, y: Tensor, train: Tensor, test: Tensor, ridges: list[float]
-) -> dict[str, Tensor]:
-    """The test error and the three criteria at each ridge, to six decimals."""
-    path = RidgePath(kernel, x[train], y[train], x.device)
-    found = {"risk": (path.predict(x[test], ridges) - y[test]).square().mean(1)}
-    found |= {name: getattr(path, name)(ridges) for name in CRITERIA}
-    return {name: values.round(decimals=6).cpu() for name, values in found.items()}
-
-
-def along_ridges(
-    name: str,
-    kernel: Kernel,
-    x: Tensor,
-    y: Tensor,
-    size: int,
-    test_size: int,
-    ridges: list[float],
-    seed: int,
-    repeat: int,
-    device: torch.device,
-) -> dict[str, Curve]:
-    found = scores(kernel, x, y, *split(y, seed, repeat, size, test_size), ridges)
-    indices = list(range(1, len(ridges) + 1))
-    return {f"{score}: {name}": Curve(indices, values) for score, values in found.items()}
-
-
-def along_sizes(
-    name: str,
     kernel: Kernel,
     x: Tensor,
     y: Tensor,
@@ -120,9 +87,24 @@ def along_sizes(
     seed: int,
     repeat: int,
     device: torch.device,
-) -> dict[str, Curve]:
+) -> Iterator[dict[str, Tensor]]:
+    """For each size, the test error and the three criteria at each ridge, to six decimals."""
     train, test = split(y, seed, repeat, sizes[-1], test_size)
-    paths = [scores(kernel, x, y, train[:size], test, ridges) for size in sizes]
+    for size in sizes:
+        path = RidgePath(kernel, x[train[:size]], y[train[:size]], device)
+        found = {"risk": (path.predict(x[test], ridges) - y[test]).square().mean(1)}
+        found |= {name: getattr(path, name)(ridges) for name in CRITERIA}
+        yield {name: values.round(decimals=6).cpu() for name, values in found.items()}
+
+
+def along_ridges(name: str, ridges: list[float], **setting: Any) -> dict[str, Curve]:
+    (found,) = scores(ridges=ridges, **setting)
+    indices = list(range(1, len(ridges) + 1))
+    return {f"{score}: {name}": Curve(indices, values) for score, values in found.items()}
+
+
+def along_sizes(name: str, sizes: list[int], **setting: Any) -> dict[str, Curve]:
+    paths = list(scores(sizes=sizes, **setting))
     return {
         f"{score}: {name}": Curve(sizes, [float(at[score][at["kare"].argmin()]) for at in paths])
         for score in ("risk", "kare", "leave_one_out")

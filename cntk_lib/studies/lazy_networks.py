@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
@@ -24,8 +25,9 @@ from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace, ReluNTK
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import train
+from cntk_lib.studies.curves import only
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 ARCHITECTURES = ("FC", "CN")
@@ -69,11 +71,8 @@ def plan(sizes: list[int], trained_sizes: list[int], repeats: int, **setting: An
     # Training takes about as long as if it needed 20 steps for each point.
     steps = sum(min(20 * size, whole(setting["steps"], "steps", 0)) for size in trained_sizes)
     flops = 1e4 * steps * whole(setting["width"], "width") + 4e5 * total * sizes[-1]
-    setting |= {"sizes": sizes, "trained_sizes": trained_sizes}
-    return [
-        Task(measure, {"repeat": repeat, **setting}, flops, _GRADIENT_MEMORY + 32 * total**2)
-        for repeat in range(whole(repeats, "repeats"))
-    ]
+    job = Task(measure, setting, flops, _GRADIENT_MEMORY + 32 * total**2)
+    return each_repeat([job], repeats, sizes=sizes, trained_sizes=trained_sizes)
 
 
 def measure(
@@ -85,15 +84,12 @@ def measure(
     bias: float,
     width: int,
     linearised_width: int,
-    alpha: float,
-    batch_size: int,
     rate: float,
-    momentum: float,
-    tolerance: float,
-    steps: int,
     seed: int,
     device: Device,
+    **sgd: Any,
 ) -> dict[str, Curve]:
+    """One repeat of every student. ``sgd`` goes to `train`."""
     largest = sizes[-1]
     teacher = Laplace().averaged(Shifts())
     x = uniform_cube(largest + test_size, dim, generator(seed, repeat, _POINTS)).to(device)
@@ -126,16 +122,12 @@ def measure(
                 narrow,
                 x[:size].float(),
                 y[:size],
-                steps=steps,
                 # The mean of Θ(x, x) bounds the top eigenvalue of Θ/p, and sets the noise of SGD.
                 learning_rate=rate / float(ntk.diag(x[:size]).mean()),
-                batch_size=batch_size,
-                momentum=momentum,
-                alpha=alpha,
-                tolerance=tolerance,
                 check_every=max(size // 4, 25),
                 seed=seed + repeat,
                 device=device,
+                **sgd,
             )
             for size in trained_sizes
         )
@@ -149,8 +141,7 @@ def over_ntk(
 ) -> Estimate:
     """The error of a student, such as "CN trained", over that of its architecture's NTK."""
     curve, ntk = result.curves[name], result.curves[f"{name.split()[0]} NTK"]
-    shared = [list(ntk.sizes).index(size) for size in curve.sizes]
-    ntk = Curve(curve.sizes, ntk.errors[:, shared])
+    ntk = only(ntk, np.isin(ntk.sizes, curve.sizes))
     return curve.ratio(ntk, min(start, curve.sizes[-1]), stop)
 
 
@@ -166,24 +157,17 @@ def draw(result: Result) -> Figure:
     figure, axes = plt.subplots(1, 2, figsize=(7.6, 4.0), sharey=True)
     settings = result.parameters
     for ax, name, kind in zip(axes, ARCHITECTURES, ("", "convolutional "), strict=True):
-        laplace, ntk = (result.curves[f"{name} {student}"] for student in ("Laplace", "NTK"))
-        colour = plot.COLOURS[f"{kind}NTK"]
-        ax.plot(ntk.sizes, ntk.mean, color=colour, linewidth=3.5, label=f"{kind}NTK")
-        ax.plot(
-            laplace.sizes,
-            laplace.mean,
-            color=plot.COLOURS[f"{kind}Laplace"],
-            linewidth=1.0,
-            label=f"{kind}Laplace",
-        )
+        ntk = result.curves[f"{name} NTK"]
+        for student, thickness in (("NTK", 3.5), ("Laplace", 1.0)):
+            line, label = result.curves[f"{name} {student}"], kind + student
+            ax.plot(line.sizes, line.mean, color=plot.COLOURS[label], lw=thickness, label=label)
         for student, width, style in (
             ("trained", "width", {"marker": "o", "zorder": 4}),
             ("linearised", "linearised_width", {"marker": "s", "ms": 7, "mfc": "none"}),
         ):
             curve = result.curves[f"{name} {student}"]
             if student == "linearised":  # only where training ends
-                beyond = curve.sizes >= max(settings["trained_sizes"])
-                curve = Curve(curve.sizes[beyond], curve.errors[:, beyond])
+                curve = only(curve, curve.sizes >= max(settings["trained_sizes"]))
             label = f"{student}, $h$ = {settings[width]:,}"
             curve.plot(ax, color="black", linestyle="none", linewidth=0.8, label=label, **style)
         slope = 1 / settings["dim"]

@@ -17,9 +17,9 @@ from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.kernels.patches import Convolutional, Local, Patched
-from cntk_lib.learn.teacher_student import one_repeat
+from cntk_lib.studies.curves import field_bytes, field_curve
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 BASE = Laplace()
@@ -41,7 +41,7 @@ def plan(
     seed: int,
 ) -> list[Task]:
     sizes, shared_sizes = as_sizes(sizes), as_sizes(shared_sizes)
-    test_size, repeats = whole(test_size, "test_size"), whole(repeats, "repeats")
+    test_size = whole(test_size, "test_size")
     cases: list[tuple[Patched, Patched, int, list[int]]] = [
         (Local(BASE, s), Local(BASE, s), dim, sizes) for s in filters for dim in dims
     ]
@@ -52,19 +52,18 @@ def plan(
         (Local(BASE, TEACHER_FILTER), Local(BASE, s), WRONG_DIM, sizes) for s in student_filters
     ]
 
-    def task(teacher: Patched, student: Patched, dim: int, sizes: list[int], repeat: int) -> Task:
+    def job(teacher: Patched, student: Patched, dim: int, sizes: list[int]) -> Task:
         point, p = torch.zeros(1, whole(dim, "each of dims")), sizes[-1]
         terms = sum(
             len(kernel.pixels(point)) ** (2 if isinstance(kernel, Convolutional) else 1)
             for kernel in ([teacher] if teacher == student else [teacher, student])
         )
         flops = p**3 / 3 + 4 * p * p * test_size + 50 * terms * p * (p + 2 * test_size)
-        setting = {"dim": dim, "sizes": sizes, "test_size": test_size, "seed": seed}
-        arguments = {"teacher": teacher, "student": student, "repeat": repeat, **setting}
-        return Task(measure, arguments, flops, 8 * p * (4 * p + 6 * test_size))
+        arguments = {"teacher": teacher, "student": student, "dim": dim, "sizes": sizes}
+        return Task(measure, arguments, flops, field_bytes(p, test_size))
 
     distinct = {_name(*case[:3]): case for case in cases}.values()
-    return [task(*case, repeat) for repeat in range(repeats) for case in distinct]
+    return each_repeat([job(*case) for case in distinct], repeats, test_size=test_size, seed=seed)
 
 
 def layouts(dims: list[int], filters: list[int]) -> list[tuple[int, int, int]]:
@@ -72,19 +71,8 @@ def layouts(dims: list[int], filters: list[int]) -> list[tuple[int, int, int]]:
     return [(dim, s, stride) for s in filters for dim in dims for stride in sorted({1, s})]
 
 
-def measure(
-    teacher: Patched,
-    student: Patched,
-    dim: int,
-    sizes: list[int],
-    test_size: int,
-    seed: int,
-    repeat: int,
-    device: torch.device,
-) -> dict[str, Curve]:
-    student = teacher if student == teacher else student  # one Gram matrix serves both
-    errors = one_repeat(teacher, student, dim, sizes, test_size, seed, repeat, device)
-    return {_name(teacher, student, dim): row(sizes, *errors)}
+def measure(teacher: Patched, student: Patched, dim: int, **setting: Any) -> dict[str, Curve]:
+    return {_name(teacher, student, dim): field_curve(teacher, student, dim=dim, **setting)}
 
 
 def _name(teacher: Patched, student: Patched, dim: int) -> str:
@@ -143,14 +131,10 @@ def draw_local(result: Result, ax: Axes, filters: list[int], per_patch: bool = F
         for k, dim in enumerate(dims):
             curve = local(result, dim, s)
             sizes = curve.sizes / (dim if per_patch else 1)
-            style: dict[str, Any] = {
-                "marker": _MARKERS[k % len(_MARKERS)],
-                "linewidth": 0.6,
-                "color": colour,
-            }
+            marker, face = _MARKERS[k % len(_MARKERS)], "white" if k % 2 else colour
+            style: dict[str, Any] = {"marker": marker, "markerfacecolor": face, "color": colour}
             label = f"$d = {dim}$" if s == filters[0] else None
-            face = "white" if k % 2 else colour
-            ax.errorbar(sizes, curve.mean, curve.stderr, label=label, markerfacecolor=face, **style)
+            ax.errorbar(sizes, curve.mean, curve.stderr, label=label, linewidth=0.6, **style)
             if k == 0:
                 plot.power_law(ax, sizes[len(sizes) // 2 :], 0.8 * curve.mean[-1], 1 / s)
                 end = sizes[-1], curve.mean[-1]

@@ -13,9 +13,10 @@ from cntk_lib.compute.factorise import cholesky, pivot_rounding
 from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.learn.curves import regression_errors, split
+from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 
 FIT_SPAN = 4  # exponents are fitted from a quarter of the largest size up to it

@@ -21,9 +21,10 @@ from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.kernels.base import kernel as as_function_kernel
 from cntk_lib.learn.curves import regression_errors, split
+from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import data_spectrum, predict_curve
 
@@ -41,15 +42,22 @@ def spectral_errors(
     return spectrum.power_beyond(sizes).tolist(), predict_curve(spectrum, sizes).mean.tolist()
 
 
-def plan(sample: int, spectra: int, sizes: list[int], **setting: Any) -> list[Task]:
-    p, repeats = as_sizes(sizes)[-1], whole(setting["repeats"], "repeats")
+def checked_flops(
+    pool: int, sample: int, spectra: int, p: int, repeats: int, test_size: int
+) -> float:
+    """The mean cost of `measure` up to p training points. Refuses parameters that do not fit."""
     if whole(sample, "sample") <= p:
         raise ValueError(f"sample ({sample}) must be more than the largest of sizes ({p})")
-    if sample + whole(setting["test_size"], "test_size") > whole(setting["pool"], "pool"):
-        raise ValueError(f"sample ({sample}) plus test_size exceeds pool ({setting['pool']})")
-    if whole(spectra, "spectra") > repeats:
+    if sample + whole(test_size, "test_size") > whole(pool, "pool"):
+        raise ValueError(f"sample ({sample}) plus test_size exceeds pool ({pool})")
+    if whole(spectra, "spectra") > whole(repeats, "repeats"):
         raise ValueError(f"spectra ({spectra}) must be at most repeats ({repeats})")
-    flops = regression_flops(p) + 10 * sample**3 * spectra / repeats
+    return regression_flops(p) + 10 * sample**3 * spectra / repeats
+
+
+def plan(sample: int, spectra: int, sizes: list[int], **setting: Any) -> list[Task]:
+    pool, repeats, test_size = setting["pool"], setting["repeats"], setting["test_size"]
+    flops = checked_flops(pool, sample, spectra, as_sizes(sizes)[-1], repeats, test_size)
     tasks = repeated_tasks(measure, flops, sizes=sizes, sample=sample, spectra=spectra, **setting)
     eigh_bytes = 4 * 8 * sample**2  # the matrix, its eigenvectors and LAPACK's workspace
     return [replace(task, memory=task.memory + eigh_bytes) for task in tasks]
@@ -89,10 +97,8 @@ def draw_curves(result: Result, ax: Axes) -> None:
         measured, tail, predicted = (
             result.curves[f"{name}: {kind}"] for kind in ("measured", "tail", "predicted")
         )
-        unseen, colour = (
-            on_unseen_points(predicted, result.parameters["sample"]),
-            plot.COLOURS[name],
-        )
+        unseen = on_unseen_points(predicted, result.parameters["sample"])
+        colour = plot.COLOURS[name]
         ax.plot(tail.sizes, tail.mean, "--", color=colour)
         ax.plot(unseen.sizes, unseen.mean, color=colour)
         measured.plot(ax, color=colour, marker="o", linestyle="none", label=f"{name}, measured")

@@ -21,6 +21,7 @@ from cntk_lib.data import translated_mnist
 from cntk_lib.learn.curves import split
 from cntk_lib.nets import Dense, Erf, Network, Relu
 from cntk_lib.studies import tasks
+from cntk_lib.studies.curves import by_name
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, scales
 from cntk_lib.studies.tasks import Task
@@ -136,9 +137,9 @@ def measure(
     size: int,
     device: torch.device,
 ) -> dict[str, Curve]:
-    x, y = standardised(images).to(device), labels.double().to(device)
+    x, y = standardised(images), labels.double()
     rows = [descend(network(slope, bias_std, depth).ntk(x), y, size) for depth in depths]
-    return {f"{_name(slope)}: {key}": Curve(depths, [row[key] for row in rows]) for key in rows[0]}
+    return by_name(depths, rows, prefix=f"{_name(slope)}: ")
 
 
 def _name(slope: float | None) -> str:

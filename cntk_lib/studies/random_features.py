@@ -40,12 +40,13 @@ from cntk_lib.learn.random_features import (
 )
 from cntk_lib.studies import tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, scales
+from cntk_lib.studies.study import ByScale, Study, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 DATA, KINDS, LAWS = ("cube", "MNIST"), ("ReLU", "Fourier"), ("Gaussian", "real")
 DIM, NOISE_STD = 5, 0.2
 BANDWIDTHS = {"cube": 0.4, "MNIST": 10.0}
+_HOLLOW = {"marker": "s", "markerfacecolor": "none", "markersize": 6}  # marks real features
 
 
 def points(data: str, p: int, test_size: int, seed: int = 0) -> tuple[Tensor, Tensor]:
@@ -92,9 +93,9 @@ def plan(
             shared = {"data": data, "kind": kind, "x": x, "y": y, "p": p}
             shared |= {"sizes": sizes, "ridges": ridges}
             planned.append(Task(predict, shared, fits, size))
-            for law, repeat in itertools.product(LAWS, range(whole(repeats, "repeats"))):
-                batch = {"law": law, "draws": draws, "seed": seed, "repeat": repeat}
-                planned.append(Task(measure, shared | batch, flops, size))
+            for law in LAWS:
+                job = Task(measure, shared, flops, size)
+                planned += each_repeat([job], repeats, law=law, draws=draws, seed=seed)
     return planned
 
 
@@ -117,7 +118,7 @@ def predict(
     for ridge in ridges:
         means = torch.stack([layer.mean(size, ridge) for size in sizes])
         variance = torch.stack([layer.variance(size, ridge) for size in sizes]).mean(1)
-        error = (means - y[p:].to(device)).square().mean(1) + variance
+        error = (means - y[p:]).square().mean(1) + variance
         for quantity, values in (("error", error), ("variance", variance)):
             curves[name(data, kind, "theory", ridge, quantity)] = Curve(sizes, values)
     return curves
@@ -138,7 +139,7 @@ def measure(
     device: torch.device,
 ) -> dict[str, Curve]:
     """One batch. Within a draw, the smaller sets of features are the first of the largest."""
-    x, y, features = x.to(device), y.to(device), feature_map(data, kind, law)
+    features = feature_map(data, kind, law)
     rng = generator(seed, DATA.index(data), KINDS.index(kind), LAWS.index(law), repeat)
     predictions = y.new_empty(len(ridges), draws, len(sizes), len(y) - p)
     for draw, largest in enumerate(itertools.islice(features.draws(x, sizes[-1], rng), draws)):
@@ -197,9 +198,8 @@ def draw(result: Result, quantity: str = "error") -> Figure:
             styles: dict[str, dict[str, Any]] = {
                 "theory": {"label": f"theory, $r$ = {ridge:g}", "linewidth": 1.0},
                 "Gaussian": {"label": None if k else "Gaussian", "linestyle": "none"},
-                "real": {"label": None if k else "real", "linestyle": "none"},
+                "real": {"label": None if k else "real", "linestyle": "none", **_HOLLOW},
             }
-            styles["real"] |= {"marker": "s", "markerfacecolor": "none", "markersize": 6}
             for law, style in styles.items():
                 curve(result, data, kind, law, ridge, quantity).plot(ax, color=f"C{k}", **style)
 
@@ -211,16 +211,14 @@ def draw_distances(result: Result) -> Figure:
     ridge = min(result.parameters["ridges"])
 
     def panel(ax: Axes, data: str, kind: str) -> None:
-        hollow = {"marker": "s", "markerfacecolor": "none", "markersize": 6}
         shown: list[tuple[str, str, str, dict[str, Any]]] = [
             ("Gaussian", "to plain", "Gaussian, to plain ridge", {"color": "C1"}),
             ("Gaussian", "to effective", "Gaussian, to effective ridge", {"color": "C0"}),
-            ("real", "to effective", "real, to effective ridge", {"color": "C3", **hollow}),
+            ("real", "to effective", "real, to effective ridge", {"color": "C3", **_HOLLOW}),
         ]
         for law, quantity, label, style in shown:
-            distance, noise = (
-                curve(result, data, kind, law, ridge, q) for q in (quantity, "noise")
-            )
+            distance = curve(result, data, kind, law, ridge, quantity)
+            noise = curve(result, data, kind, law, ridge, "noise")
             Curve(noise.sizes, distance.errors / noise.mean).plot(ax, label=label, **style)
         ax.axhline(1, color=plot.COLOURS["theory"], linestyle="--", linewidth=1)
 

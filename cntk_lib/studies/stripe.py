@@ -5,6 +5,7 @@ A kernel is used in a support vector machine.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib.pyplot as plt
 import torch
@@ -20,8 +21,9 @@ from cntk_lib.kernels.isotropic import ReluNTK
 from cntk_lib.learn.svm import KernelSVC
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.hinge import HingeFlow, hinge_flow
+from cntk_lib.studies.curves import by_name
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 WIDE_NTK = ReluNTK(bias=1.0)
@@ -78,27 +80,24 @@ def plan(
     seed: int,
 ) -> list[Task]:
     sizes, lazy_sizes, wide_sizes = map(as_sizes, (sizes, lazy_sizes, wide_sizes))
-    shared = {"dim": whole(dim, "dim", 2), "test_size": whole(test_size, "test_size"), "seed": seed}
-    narrow = {"width": whole(width, "width")}
-    # For each kind of task: its own arguments, and its cost for each training point.
-    kinds: list[tuple] = [
-        (learn_features, {"sizes": sizes, "init_scale": init_scale, **narrow}, 5e5 * width),
-        (stay_lazy, {"sizes": lazy_sizes, **narrow}, 5e5 * width),
-        (stay_wide, {"sizes": wide_sizes}, 3e6),
-    ]
+    dim, test_size = whole(dim, "dim", 2), whole(test_size, "test_size")
+    width = whole(width, "width")
     memory = 24 * max(sizes[-1], lazy_sizes[-1], wide_sizes[-1] // 4) ** 2
-    return [
-        Task(function, {"repeat": repeat, **shared, **own}, cost * sum(own["sizes"]), memory)
-        for repeat in range(whole(repeats, "repeats"))
-        for function, own, cost in kinds
+    learning = {"sizes": sizes, "width": width, "init_scale": init_scale}
+    lazy = {"sizes": lazy_sizes, "width": width}
+    jobs = [
+        Task(learn_features, learning, 5e5 * width * sum(sizes), memory),
+        Task(stay_lazy, lazy, 5e5 * width * sum(lazy_sizes), memory),
+        Task(stay_wide, {"sizes": wide_sizes}, 3e6 * sum(wide_sizes), memory),
     ]
+    return each_repeat(jobs, repeats, dim=dim, test_size=test_size, seed=seed)
 
 
 class _Draw:
     """One repeat's training points, fresh points, test points and seed for the weights."""
 
     def __init__(
-        self, dim: int, p: int, test_size: int, seed: int, repeat: int, device: torch.device
+        self, p: int, dim: int, test_size: int, seed: int, repeat: int, device: torch.device
     ) -> None:
         def points(n: int, stream: int) -> list[Tensor]:
             return [part.to(device) for part in stripe(n, dim, generator(seed, repeat, stream))]
@@ -117,16 +116,9 @@ class _Draw:
 
 
 def learn_features(
-    dim: int,
-    sizes: list[int],
-    width: int,
-    init_scale: float,
-    test_size: int,
-    seed: int,
-    repeat: int,
-    device: torch.device,
+    dim: int, sizes: list[int], width: int, init_scale: float, **setting: Any
 ) -> dict[str, Curve]:
-    data, rows = _Draw(dim, sizes[-1], test_size, seed, repeat, device), []
+    data, rows = _Draw(sizes[-1], dim, **setting), []
     for p in sizes:
         x, y, fresh = data.x[:p], data.y[:p], (data.fresh_x[:p], data.fresh_y[:p])
         flow = hinge_flow(x, y, width=width, scale=init_scale, seed=data.seed)
@@ -145,19 +137,11 @@ def learn_features(
                 "compression, end": float(factors[-1]),
             }
         )
-    return _curves(sizes, rows)
+    return by_name(sizes, rows)
 
 
-def stay_lazy(
-    dim: int,
-    sizes: list[int],
-    width: int,
-    test_size: int,
-    seed: int,
-    repeat: int,
-    device: torch.device,
-) -> dict[str, Curve]:
-    data, rows = _Draw(dim, sizes[-1], test_size, seed, repeat, device), []
+def stay_lazy(sizes: list[int], width: int, **setting: Any) -> dict[str, Curve]:
+    data, rows = _Draw(sizes[-1], **setting), []
     for p in sizes:
         x, y = data.x[:p], data.y[:p]
         flow = hinge_flow(x, y, width=width, scale=LAZY_SCALE, seed=data.seed)
@@ -167,13 +151,11 @@ def stay_lazy(
                 "initial NTK": data.kernel_error(EmpiricalNTK(flow.module(0)), x, y),
             }
         )
-    return _curves(sizes, rows)
+    return by_name(sizes, rows)
 
 
-def stay_wide(
-    dim: int, sizes: list[int], test_size: int, seed: int, repeat: int, device: torch.device
-) -> dict[str, Curve]:
-    data = _Draw(dim, sizes[-1], test_size, seed, repeat, device)
+def stay_wide(sizes: list[int], **setting: Any) -> dict[str, Curve]:
+    data = _Draw(sizes[-1], **setting)
     rows = [
         {
             "wide NTK": data.error(model.decision_function(data.test_x)),
@@ -181,11 +163,7 @@ def stay_wide(
         }
         for p, model in zip(sizes, nested_machines(WIDE_NTK, data.x, data.y, sizes), strict=True)
     ]
-    return _curves(sizes, rows)
-
-
-def _curves(sizes: list[int], rows: list[dict[str, float]]) -> dict[str, Curve]:
-    return {name: Curve(sizes, [row[name] for row in rows]) for name in rows[0]}
+    return by_name(sizes, rows)
 
 
 def predicted_exponents(dim: int) -> dict[str, float]:

@@ -1,13 +1,12 @@
-"""`Study`: what a recipe must provide."""
+"""`Study`: what a recipe must provide, and helpers for its scales and its plan."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from matplotlib.figure import Figure
 
-from cntk_lib.compute.factorise import warn_if_singular
-from cntk_lib.curve import Curve
+from cntk_lib.compute.inputs import whole
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.tasks import Task
 
@@ -45,11 +44,18 @@ def scales(**parameters: Any) -> dict[str, dict[str, Any]]:
 
 
 def doublings(first: int, last: int) -> list[int]:
-    """``first``, twice that, and so on up to ``last``."""
+    """``first``, twice that, and so on up to ``last``.
+
+    >>> doublings(3, 24)
+    [3, 6, 12, 24]
+    """
     return [first * 2**k for k in range((last // first).bit_length())]
 
 
-def row(sizes: list[int], errors: list[float], defect: str | None = None) -> Curve:
-    """One repeat as a curve, with a warning if its Gram matrix was singular."""
-    warn_if_singular([defect])
-    return Curve(sizes, errors)
+def each_repeat(jobs: list[Task], repeats: int, **shared: Any) -> list[Task]:
+    """All the jobs once for each repeat, with ``repeat`` and ``shared`` among their arguments."""
+    return [
+        replace(job, arguments={**job.arguments, **shared, "repeat": repeat})
+        for repeat in range(whole(repeats, "repeats"))
+        for job in jobs
+    ]

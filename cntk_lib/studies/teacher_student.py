@@ -4,8 +4,9 @@ A curve's name gives its teacher, then its student: L is the Laplace kernel, and
 over shifts.
 """
 
+from typing import Any
+
 import matplotlib.pyplot as plt
-import torch
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
@@ -13,9 +14,9 @@ from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
-from cntk_lib.learn.teacher_student import one_repeat
+from cntk_lib.studies.curves import field_bytes, field_curve
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import ByScale, Study, doublings, row, scales
+from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
 from cntk_lib.studies.tasks import Task
 
 PAIRS = ("LL", "CL", "CC")
@@ -24,23 +25,15 @@ KERNELS = {"L": Laplace(), "C": Laplace().averaged(Shifts())}
 
 def plan(dims: list[int], sizes: list[int], repeats: int, test_size: int, seed: int) -> list[Task]:
     sizes, test_size = as_sizes(sizes), whole(test_size, "test_size")
-    shared, p = {"sizes": sizes, "test_size": test_size, "seed": seed}, sizes[-1]
-    flops, memory = p**3 + 8 * p * p * test_size + 2000 * p * p, 8 * p * (4 * p + 6 * test_size)
-    return [
-        Task(
-            measure, {"dim": whole(dim, "each of dims"), "repeat": repeat, **shared}, flops, memory
-        )
-        for repeat in range(whole(repeats, "repeats"))
-        for dim in dims
-    ]
+    p = sizes[-1]
+    flops, memory = p**3 + 8 * p * p * test_size + 2000 * p * p, field_bytes(p, test_size)
+    jobs = [Task(measure, {"dim": whole(dim, "each of dims")}, flops, memory) for dim in dims]
+    return each_repeat(jobs, repeats, sizes=sizes, test_size=test_size, seed=seed)
 
 
-def measure(
-    dim: int, sizes: list[int], test_size: int, seed: int, repeat: int, device: torch.device
-) -> dict[str, Curve]:
-    setting = (dim, sizes, test_size, seed, repeat, device)
+def measure(dim: int, **setting: Any) -> dict[str, Curve]:
     return {
-        f"{pair} d={dim}": row(sizes, *one_repeat(KERNELS[pair[0]], KERNELS[pair[1]], *setting))
+        f"{pair} d={dim}": field_curve(KERNELS[pair[0]], KERNELS[pair[1]], dim=dim, **setting)
         for pair in PAIRS
     }
 
