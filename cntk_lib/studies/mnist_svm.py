@@ -9,9 +9,10 @@ from cntk_lib.compute.inputs import as_sizes, positive
 from cntk_lib.curve import Curve
 from cntk_lib.learn.svm import svm_errors
 from cntk_lib.studies import mnist_regression
+from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import repeated_tasks
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.study import Study, row
+from cntk_lib.studies.study import Study
 from cntk_lib.studies.tasks import Task
 
 
@@ -30,11 +31,7 @@ def draw(result: Result) -> Figure:
     return figure
 
 
-STUDY = Study(
-    summary="Parity of translated MNIST digits by a support vector machine (thesis Fig. 4.6)",
-    # The pool, sizes and splits are those of the regression study, so the two compare run by run.
-    scales={name: {**scale, "C": 1e4} for name, scale in mnist_regression.STUDY.scales.items()},
-    plan=plan,
-    report=mnist_regression.report,
-    draw=draw,
-)
+SUMMARY = "Parity of translated MNIST digits by a support vector machine (thesis Fig. 4.6)"
+# The pool, sizes and splits are those of the regression study, so the two compare run by run.
+SCALES = {name: {**scale, "C": 1e4} for name, scale in mnist_regression.SCALES.items()}
+STUDY = Study(SUMMARY, SCALES, plan, mnist_regression.report, draw)
