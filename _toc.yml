@@ -42,4 +42,5 @@ parts:
       - file: book/manual/troubleshooting
       - file: book/manual/neural_tangents
       - file: book/manual/extending
+      - file: book/manual/architecture
       - file: book/manual/references

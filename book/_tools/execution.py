@@ -19,6 +19,8 @@ from sphinx.application import Sphinx
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
+    # A warning fails the build, but on a GPU, say, this one is no fault of the chapter's.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:This large job runs in plain torch")
     # myst-nb has no setting for either.
     inline.ModifiedNotebookClient = Encrypted
     if os.environ.get("CNTK_CHAPTER_OUTPUTS"):

@@ -8,7 +8,7 @@
 
 # %% [markdown]
 # (extending)=
-# # Adding a kernel, a study or a chapter
+# # Adding a kernel, a layer, a study or a chapter
 #
 # ## A kernel
 #
@@ -24,6 +24,8 @@
 # Test it against something independent. Here that is scikit-learn's version of the same kernel.
 
 # %%
+from dataclasses import dataclass
+
 import matplotlib.pyplot as plt
 import numpy as np
 from sklearn.gaussian_process import kernels
@@ -33,18 +35,54 @@ from cntk_lib.studies.study import Study
 from cntk_lib.studies.tasks import Task
 
 
-class Matern(ck.Radial):
+class Cauchy(ck.Radial):
     def profile(self, distance):
-        scaled = 3**0.5 * distance
-        return (1 + scaled) * (-scaled).exp()
+        return 1 / (1 + distance**2 / 2)
 
 
 x = ck.data.uniform_cube(50, dim=3)
-assert np.allclose(Matern(0.5)(x), kernels.Matern(0.5, nu=1.5)(x.numpy()))
+assert np.allclose(Cauchy(0.5)(x), kernels.RationalQuadratic(0.5, alpha=1)(x.numpy()))
 
 # %% [markdown]
 # Set `invariant = True` on a `Kernel` only if permuting the coordinates of both points, or flipping
 # their signs, leaves it unchanged. Averages then take one sum over the group in place of two.
+#
+# ## A layer
+#
+# A layer is one class. `lower` says what it does to the kernels, as a list of `Affine`, `Act` and
+# `Pool` operations, and `apply` what it does to a batch. Here is a fixed gain. To the kernels, that
+# is a weight which is not trained.
+
+
+# %%
+@dataclass(frozen=True)
+class Gain(ck.nets.Layer):
+    factor: float
+
+    def lower(self, signal):
+        return [ck.nets.Affine(weight_std=self.factor, trained=False)]
+
+    def apply(self, x):
+        return self.factor * x
+
+
+net = ck.Network(ck.Dense(bias_std=0.5), Gain(3.0), ck.Erf(), ck.Dense())
+
+# %% [markdown]
+# It now has both kernels, fused code and a finite module. Check that its two methods agree, on a
+# wide network. A finite kernel scatters by a few times $1/\sqrt h$, and the same network without
+# the gain must lie well outside that.
+
+# %%
+width = 2**14
+finite = ck.EmpiricalNTK(net.module((3,), width))(x)
+without = ck.Network(ck.Dense(bias_std=0.5), ck.Erf(), ck.Dense())
+gaps = [(finite - each.ntk(x)).norm() / finite.norm() for each in (net, without)]
+assert gaps[0] < 8 / width**0.5 < gaps[1]
+
+# %% [markdown]
+# A layer with parameters writes `module` in place of `apply`. One that changes the signal's shape,
+# or whether it is Gaussian, also writes `out`. {ref}`architecture` shows where this fits in.
 #
 # ## A study
 #
@@ -57,7 +95,7 @@ assert np.allclose(Matern(0.5)(x), kernels.Matern(0.5, nu=1.5)(x.numpy()))
 def measure(sizes, seed, repeat, device):
     x = ck.data.uniform_cube(sizes[-1] + 100, dim=2, seed=ck.data.generator(seed, repeat))
     y = x.sum(1).sin()
-    return {"Matérn": ck.learning_curve(Matern(), x, y, sizes, 100, repeats=1, device=device)}
+    return {"Matérn": ck.learning_curve(ck.Matern(), x, y, sizes, 100, repeats=1, device=device)}
 
 
 def plan(sizes, repeats, seed):
