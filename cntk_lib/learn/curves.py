@@ -26,6 +26,7 @@ from cntk_lib.compute.tiles import progress
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.learn.labels import as_numbers
 from cntk_lib.learn.ridge import solver_bytes
 
 #: One repeat's error at each size, and why its Gram matrix was singular, if it was.
@@ -44,12 +45,17 @@ def learning_curve(
     seed: int = 0,
     ridge: float = 0.0,
     device: Device = None,
+    task: str | None = None,
 ) -> Curve:
     """The mean squared test error of kernel regression, for each number of training points.
 
     Each repeat shuffles x (n, ...) and y, (n,) or (n, outputs), sets ``test_size`` points aside,
     and trains on the first ``size`` of the rest. Without a ridge, all sizes share one
     factorisation. The repeats share one pool, so their error bars leave out the pool's own luck.
+
+    This is the bare formula: numbers in y are used as they are, and every row is a point of its
+    own. Text, or ``task="classification"``, makes the labels classes as in `assess`. Numbers that
+    look like classes get a warning, unless ``task`` is given.
 
     >>> from cntk_lib import Laplace, data
     >>> x = data.uniform_cube(300, dim=2)
@@ -59,7 +65,7 @@ def learning_curve(
     """
     kernel, sizes = as_kernel(kernel, "kernel"), as_sizes(sizes)
     test_size, ridge = whole(test_size, "test_size"), non_negative(ridge, "ridge")
-    x, y = as_training_set(x, y, as_device(device))
+    x, y = as_training_set(x, as_numbers(y, task, stacklevel=4), as_device(device))
     return measured_curves(kernel, x, y, sizes, test_size, repeats, seed, ridge, [squared_error])[0]
 
 

@@ -1,5 +1,6 @@
 """Turn labels, real values or classes, into the numbers that regression learns."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,56 @@ def check_range(extent: float, what: str) -> None:
         raise ValueError(f"{what} range over {extent:.1e}: rescale them to within 1e-100 and 1e100")
 
 
+def task_of(y: ArrayLike) -> str:
+    """The one rule: labels are classes if they are text, or a few whole numbers that recur."""
+    labels = _checked(y)
+    if labels.dtype.kind != "f":
+        return "classification"
+    distinct = np.unique(labels)
+    few = len(distinct) <= max(2, min(_FEW_VALUES, len(labels) // 5))
+    return TASKS[bool(labels.ndim == 1 and few and not (distinct % 1).any())]
+
+
+def as_numbers(y: ArrayLike, task: str | None = None, stacklevel: int = 3) -> ArrayLike:
+    """Labels for a formula, which uses numbers just as they are given. Classes become `Targets`.
+
+    Numbers that `task_of` takes for three or more classes get a warning, unless ``task`` says
+    which they are. Two values are the same problem either way.
+    """
+    _check_task(task)
+    labels = _checked(y)
+    if task == "classification" or labels.dtype.kind != "f":
+        return Targets.of(y, task).values
+    if task is None and task_of(labels) == "classification" and len(np.unique(labels)) > 2:
+        warnings.warn(
+            f"y holds only {len(np.unique(labels))} whole numbers, which are used as quantities. "
+            "If they name classes, as assess would take them to, give task='classification'; "
+            "if not, task='regression'.",
+            stacklevel=stacklevel,
+        )
+    return y
+
+
+def _check_task(task: str | None) -> None:
+    if task not in (None, *TASKS):
+        raise ValueError(f"task must be {' or '.join(TASKS)}, not {task!r}")
+
+
+def _checked(y: ArrayLike) -> np.ndarray:
+    """Text, or finite float64 numbers. A single column becomes flat."""
+    labels = None if isinstance(y, Tensor) else np.asarray(y)
+    if (
+        labels is not None
+        and labels.dtype.kind in "OSU"
+        and any(isinstance(t, str) for t in labels.flat)
+    ):
+        if gaps := [row for row, t in enumerate(labels.flat) if not isinstance(t, str)]:
+            raise ValueError(f"y is text, except in row {gaps[0]}")
+    else:
+        labels = as_tensor(y, "y").detach().cpu().double().numpy()
+    return labels[:, 0] if labels.shape[1:] == (1,) else labels
+
+
 @dataclass(frozen=True)
 class Targets:
     """``values`` (n, outputs), and for classes the number of points in each.
@@ -31,25 +82,15 @@ class Targets:
 
     @staticmethod
     def of(y: ArrayLike, task: str | None = None) -> "Targets":
-        """By default the labels are classes if they are text, or a few whole numbers."""
-        if task not in (None, *TASKS):
-            raise ValueError(f"task must be {' or '.join(TASKS)}, not {task!r}")
-        labels = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
-        if textual := labels.dtype.kind in "OSU" and any(isinstance(t, str) for t in labels.flat):
-            if task == "regression":
-                raise ValueError("the labels are text, so the task cannot be regression")
-            if gaps := [row for row, t in enumerate(labels.flat) if not isinstance(t, str)]:
-                raise ValueError(f"y is text, except in row {gaps[0]}")
-        else:
-            labels = as_tensor(y, "y").detach().cpu().double().numpy()
-        labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+        """By default `task_of` decides whether the labels are classes."""
+        _check_task(task)
+        labels = _checked(y)
+        if (textual := labels.dtype.kind != "f") and task == "regression":
+            raise ValueError("the labels are text, so the task cannot be regression")
         if len(labels) == 0 or (labels == labels[0]).all():
             raise ValueError("the labels do not differ, so there is nothing to learn")
         distinct, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        if task is None and not textual:
-            few = len(distinct) <= max(2, min(_FEW_VALUES, len(labels) // 5))
-            task = TASKS[bool(labels.ndim == 1 and few and not (distinct % 1).any())]
-        if task == "regression":
+        if (task or task_of(labels)) == "regression":
             values = labels.reshape(len(labels), -1)
             check_range(float(np.ptp(values, axis=0).max()), "the labels")
             return Targets(as_tensor(values - values.mean(0), "y"), None)
