@@ -1,21 +1,29 @@
-"""Read NumPy's .npy and .npz files, without ever unpickling."""
+"""Read NumPy's .npy and .npz files, without ever unpickling, and sparse matrices."""
 
+import io
 import math
+import re
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
 
-from cntk_lib.data import limits
-from cntk_lib.data.layout import name_key
-from cntk_lib.data.tables import quoted
+from cntk_lib.data import formats, limits
+from cntk_lib.data.spelling import name_key, quoted
 
+#: The start of a LIBSVM file. Comments and rows of zeros may come before the first index:value.
+LIBSVM_ROW = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:[ \t]*(?:#[^\r\n]*|[-+\d.eE]+[ \t]*)?[\r\n])*[ \t]*(?:[-+\d.eE]+[ \t]+)?"
+    rb"(?:qid:\d+ )?(?:\d+:[-+\d.eE]*[ \t]*)++(?:[#\r\n]|\d*\Z)"
+)
 _DAMAGE = (EOFError, SyntaxError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 _POINTS, _LABELS = ("x", "data", "images", "features"), ("y", "labels", "label", "target")
 
@@ -26,16 +34,23 @@ def read_npy(path: Path) -> np.ndarray:
 
 def read_npz(
     path: Path, target: str | None, labelled: bool, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray | None]:
+) -> tuple[Any, np.ndarray | None]:
     """The points, and if ``labelled`` the labels: the array ``target``, or one of a usual name."""
     try:
         with zipfile.ZipFile(path) as archive:
             members = {n[:-4]: n for n in archive.namelist() if n.endswith(".npy")}
             if not members:
-                raise ValueError(f"{path} is a zip file without arrays; save a spreadsheet as CSV")
+                raise ValueError(
+                    f"{path} is a zip file without arrays; save a table as .xlsx or CSV"
+                )
             openers = {name: partial(archive.open, member) for name, member in members.items()}
             sources = {name: f"{path}, array {quoted(name)}," for name in members}
             shapes = {name: _header(openers[name], sources[name])[0] for name in members}
+            if {"format", "shape", "data"} <= members.keys():
+                for name, shape in shapes.items():
+                    limits.check_size(shape, sources[name])
+                limits.check_size(_array(openers["shape"], sources["shape"]).tolist(), path)
+                return _sparse(path), None
             points, labels = _roles(shapes, target, labelled, path)
             if unused := [quoted(name) for name in members if name not in (points, labels)]:
                 notes.append(
@@ -45,6 +60,50 @@ def read_npz(
             return x, None if labels is None else _array(openers[labels], sources[labels])
     except (*_DAMAGE, NotImplementedError, RuntimeError) as error:  # the last two: zip features
         raise ValueError(f"{path} is a damaged, truncated or encrypted .npz: {error}") from None
+
+
+def _sparse(path: Path) -> sparse.csr_array:
+    try:
+        matrix = sparse.load_npz(path)
+        if hasattr(matrix, "check_format"):
+            matrix.check_format()  # SciPy trusts the indices
+        return _finite(sparse.csr_array(matrix))
+    except (ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is not a sound sparse matrix: {error}") from None
+
+
+def _finite(matrix: sparse.csr_array) -> sparse.csr_array:
+    if matrix.ndim != 2 or matrix.dtype.kind == "c" or not np.isfinite(matrix.data).all():
+        raise ValueError("it must have rows and columns of finite real numbers")
+    return matrix.astype(float)
+
+
+def read_libsvm(
+    path: Path, notes: list[str], first: int | None = None, width: int | None = None
+) -> tuple[sparse.csr_array, np.ndarray, int]:
+    """The points, their labels, and whether the file counts its coordinates from 0 or 1.
+
+    Rows to predict must be given the ``first`` index and ``width`` of training, since they may
+    use few coordinates. They need no labels.
+    """
+    text = re.sub(r"(?m)^[ \t]*(?=\d+:)", "nan ", formats.read_text(path))
+    try:
+        x, y = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+        x = _finite(sparse.csr_array(x))
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{path} is a damaged or truncated LIBSVM file: {error}") from None
+    if first is None:
+        first = int(not (x.indices == 0).any())
+    elif first and (x.indices == 0).any():
+        raise ValueError(f"{path} counts its coordinates from 0, but training counted from 1")
+    if width is not None:
+        if x.shape[1] > first + width:
+            notes.append(
+                f"{path}: left out the coordinates past {first + width - 1}, which are new"
+            )
+        x.resize(len(y), first + width)
+    limits.check_size(x.shape, path)
+    return x[:, first:], y, first
 
 
 def _roles(

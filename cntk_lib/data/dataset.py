@@ -4,29 +4,47 @@ import math
 import os
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from cntk_lib.compute.inputs import as_points
-from cntk_lib.data.arrays import read_npy, read_npz
+from cntk_lib.data import formats, frames, images
+from cntk_lib.data.arrays import LIBSVM_ROW, read_libsvm, read_npy, read_npz
+from cntk_lib.data.cells import Cells, Conventions
+from cntk_lib.data.classes import tidy_classes
 from cntk_lib.data.idx import read_idx
-from cntk_lib.data.images import read_images
+from cntk_lib.data.layout import DELIMITERS
 from cntk_lib.data.numerals import is_number
-from cntk_lib.data.tables import Table, quoted, read_table
+from cntk_lib.data.spelling import listed, quoted
+from cntk_lib.data.tables import read_table
 
 PathLike = str | os.PathLike[str]
-_MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """Points ``x`` (n, ...), labels ``y`` as numbers or text, and ``notes`` on what was skipped."""
+    """``features``, labels ``y`` as numbers or text, and ``notes`` on what was skipped.
 
-    x: np.ndarray
+    For a table, ``features`` is a data frame of numbers, dates and text, with gaps, indexed by the
+    rows' numbers in the file. Otherwise it is an array (n, ...) or a sparse matrix, in float64.
+    ``reading`` records how they were read, so that `read_alike` can read more.
+    """
+
+    features: Any
     y: np.ndarray | None
     notes: list[str]
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """The features as an array (n, ...), if all are numbers and none is missing."""
+        return _numbers(self.features, "the data")
 
 
 def read_dataset(
@@ -39,13 +57,22 @@ def read_dataset(
     decimal: str | None = None,
     classes: bool = False,
     labelled: bool = True,
+    dates: str | None = None,
+    missing: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    sheet: str | None = None,
+    resize: Sequence[int] | None = None,
 ) -> Dataset:
-    """Read a CSV or TSV table, a .npy, .npz or IDX file, or a folder of images.
+    """Read a table (CSV, TSV, spaced, xlsx, ARFF), a LIBSVM, .npy, .npz or IDX file, or images.
 
     The labels are the column or array ``target``, the file ``labels``, the array y of a .npz, or
-    the names of the subfolders. They may be missing only if not ``labelled``. With ``classes``,
-    they may mix numbers and text. ``shape`` reshapes each point, ``ignore`` names columns to
-    leave out, and ``decimal`` is "." or ",". Any fault is a ``ValueError`` that names its place.
+    the names of the subfolders. Rows without a label are left out, unless not ``labelled``. With
+    ``classes``, labels may mix numbers and text. ``shape`` reshapes each point, ``ignore`` names
+    columns to leave out, and ``resize`` is the (height, width) to bring images to.
+
+    Any fault is a ``ValueError`` that names its place. So is a doubt, which one of these settles:
+    ``decimal`` is "." or ",", ``dates`` is "dmy" or "mdy", ``missing`` lists more marks of a gap,
+    ``categorical`` names columns to take as they are written, and ``sheet`` names a workbook's.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -54,172 +81,196 @@ def read_dataset(
     >>> pets.x.tolist(), pets.y.tolist()
     ([[3.5], [20.0]], ['cat', 'dog'])
     """
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
-    path, reader = Path(path), _Reader(decimal, classes, [])
-    own_target = target if labels is None else None
-    x, y = reader.points(path, own_target, list(ignore), labelled and labels is None)
-    x = _checked_points(x, shape, path)
+    path, notes = Path(path), list[str]()
+    framer = frames.Framer(Conventions(decimal, dates, missing), categorical, classes, notes)
+    kind, own = _kind(path), target if labels is None else None
+    if kind != "table" and (ignore or (own is not None and kind not in ("npz", "libsvm"))):
+        raise ValueError(f"{path} is not a table, so it has no columns to name")
+    if resize is not None and kind != "images":
+        raise ValueError(f"{path} is not a folder of images, so it cannot be resized")
+    reading: dict[str, Any] = {}
+    if kind == "table":
+        table = read_table(path, _names(own, *ignore, *categorical), notes, sheet)
+        if labelled and labels is None and target is None:
+            raise ValueError(
+                f"{path}: name the labels' column with --target, or their file with --labels; "
+                f"likely columns are {listed(frames.likely_labels(table))}"
+            )
+        x, y, reading = framer.training(table, own, ignore)
+    elif kind == "images":
+        x, y, _ = images.read_images(path, notes, resize, training=labelled and labels is None)
+        reading = {"resized": resize is not None}
+    elif kind == "libsvm":
+        if own not in (None, "1"):
+            raise ValueError(
+                f"{path} is in LIBSVM's format, whose labels come first: drop --target"
+            )
+        x, y, reading["first_index"] = read_libsvm(path, notes)
+    else:
+        x, y = _array(path, kind, own, (labelled and labels is None) or own is not None, notes)
+    x = _shaped(x, shape, path, notes)
+    reading |= {"reshape": shape and [*shape], "shape": [*x.shape[1:]]}
     if labels is not None:
         if y is not None:
-            reader.notes.append(f"the labels come from {labels}, not from the subfolders")
-        y = reader.labels(Path(labels), target, len(x))
+            notes.append(f"the labels come from {labels}, not from {path}")
+        y = _labels_from(Path(labels), target, x.shape[0], framer)
     if y is None and labelled:
-        raise ValueError(
-            f"{path} has no labels: give --target COLUMN for a table, or --labels FILE"
-        )
-    if path.is_dir() and (labels is not None or not labelled):
-        reader.notes.append("the images are in the order of their paths: 10.png before 2.png")
+        raise ValueError(f"{path} has no labels: give --labels FILE")
+    if kind == "images" and (labels is not None or not labelled):
+        notes.append("the images are in the order of their paths: 10.png before 2.png")
     if y is not None:
-        y = _checked_labels(y, len(x), labels or path)
-        if x.ndim == 2 and y.ndim == 1 and y.dtype.kind == "f" and (y == x.T).all(1).any():
-            reader.notes.append(f"{path}: one of the coordinates is a copy of the labels")
-    return Dataset(x, y, reader.notes)
+        y = _checked_labels(y, x.shape[0], labels or path)
+        if y.dtype.kind == "U":  # from an array; folders are classes whatever their names
+            y = tidy_classes(y.astype(object), missing, False, str(labels or path), notes)
+        if labelled and (absent := pd.isna(y).reshape(len(y), -1).any(1)).any():
+            if absent.all():
+                raise ValueError(f"{labels or path}: every label is missing")
+            rows = x.index if isinstance(x, pd.DataFrame) else np.arange(len(y))
+            notes.append(f"{path}: left out {frames.rows_named(rows[absent])}, with no label")
+            x, y = x[~absent], y[~absent]
+    return Dataset(x, y, notes, reading)
+
+
+def read_alike(
+    path: PathLike,
+    reading: dict[str, Any],
+    needed: Sequence[str] | None = None,
+    *,
+    decimal: str | None = None,
+    dates: str | None = None,
+    missing: Sequence[str] = (),
+    sheet: str | None = None,
+) -> Dataset:
+    """Read rows to predict as the training data were read, given their `Dataset.reading`.
+
+    A table must have the ``needed`` columns, by default all the features. They are found by name,
+    or without a header by position. For images, ``y`` holds the names of their files.
+    """
+    path, notes, y = Path(path), list[str](), None
+    kind, shape = _kind(path), tuple(reading["shape"])
+    given = Conventions(decimal, dates, [*missing, *reading.get("missing", [])])
+    framer, forms = frames.Framer(given, (), False, notes), reading.get("forms")
+    if kind == "table":
+        is_frame = forms is not None and not reading["reshape"]
+        if forms is None:  # trained on an array, whose columns have only positions
+            forms = {str(j + 1): {"kind": "number"} for j in range(math.prod(shape))}
+            unknown = {"header": False, "target": None, "delimiter": None, "decimal": None}
+            reading = reading | unknown | {"columns": [*forms], "forms": forms, "reshape": shape}
+        names = [name for name in reading["columns"] if name and reading["header"]]
+        # Rows that are themselves numbers could pass for a header of numbers.
+        names = [name for name in names if not is_number(name)] or names * (len(names) > 2)
+        table = read_table(path, names, notes, sheet, usual=reading["delimiter"])
+        x = framer.prediction(table, reading, [*needed] if needed and is_frame else [*forms])
+        if len(skipped := np.setdiff1d(np.arange(x.index[0], x.index[-1]), x.index)):
+            notes.append(f"{path}: no prediction for {frames.rows_named(skipped)}, with no data")
+        if is_frame:
+            return Dataset(x, None, notes, reading)
+    elif kind == "images":
+        size = shape[-2:] if reading.get("resized") else None
+        x, _, y = images.read_images(path, notes, size, grey=len(shape) == 2)
+    elif kind == "libsvm":
+        x = read_libsvm(path, notes, reading.get("first_index", 1), math.prod(shape))[0]
+    else:
+        x = _array(path, kind, None, False, notes)[0]
+        x = x[None] if x.shape == shape != (1,) else x  # a single point
+    x = _shaped(x, reading["reshape"], path, notes)
+    if x.shape[1:] != shape:
+        raise ValueError(f"the points of {path} have shape {x.shape[1:]}, but training had {shape}")
+    return Dataset(x, y, notes, reading)
+
+
+def _names(*columns: str | None) -> list[str]:
+    """Those that are names for certain. A number up to 999 may be a position."""
+    return [c for c in columns if c and c != "last" and not (c.isdecimal() and len(c) < 4)]
 
 
 def _kind(path: Path) -> str:
     """By content, since files are often misnamed."""
-    if path.is_dir():
+    if path.is_dir() or (path.is_file() and images.is_image(path)):
         return "images"
     if not path.is_file():
         raise ValueError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
     with path.open("rb") as file:
-        start = file.read(6)
-    if start == b"\x93NUMPY" or path.suffix.lower() == ".npy":
+        start = file.read(2**16)
+    if start[:6] == b"\x93NUMPY" or path.suffix.lower() == ".npy":
         return "npy"
     if start[:4] in (b"PK\x03\x04", b"PK\x05\x06") or path.suffix.lower() == ".npz":
-        return "npz"
+        return "table" if formats.is_workbook(path) else "npz"
     if start[:2] == b"\x1f\x8b" and {".csv", ".tsv"} & {s.lower() for s in path.suffixes}:
         raise ValueError(f"{path} is a compressed table: unpack it first")
-    is_idx = start[:2] == b"\0\0" and start[2:3] != b"\xfe"  # that would be UTF-32's mark
-    return "idx" if is_idx or start[:2] == b"\x1f\x8b" else "table"
+    if start[:2] == b"\x1f\x8b" or (start[:2] == b"\0\0" and start[2:3] != b"\xfe"):  # not UTF-32
+        return "idx"
+    return "libsvm" if LIBSVM_ROW.match(start) else "table"
 
 
-@dataclass
-class _Reader:
-    decimal: str | None
-    classes: bool
-    notes: list[str]
+def _array(
+    path: Path, kind: str, target: str | None, labelled: bool, notes: list[str]
+) -> tuple[Any, np.ndarray | None]:
+    if kind == "npz":
+        return read_npz(path, target, labelled, notes)
+    return read_npy(path) if kind == "npy" else read_idx(path), None
 
-    def points(
-        self, path: Path, target: str | None, ignore: list[str], labelled: bool
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        kind = _kind(path)
-        if kind == "table":
-            # Any name, unlike a column's number, shows which row is the header.
-            name = min(filter(None, [target, *ignore]), key=str.isdecimal, default=None)
-            return self._table(read_table(path, name, self.decimal, self.notes), target, ignore)
-        if ignore or (target is not None and kind != "npz"):
-            raise ValueError(f"{path} is not a table, so it has no columns to name")
-        if kind == "npz":
-            return read_npz(path, target, labelled or target is not None, self.notes)
-        if kind == "images":
-            return read_images(path, self.notes)
-        return read_npy(path) if kind == "npy" else read_idx(path), None
 
-    def labels(self, path: Path, target: str | None, n: int) -> np.ndarray:
-        if _kind(path) != "table":
-            if _kind(path) not in ("npy", "idx"):
-                raise ValueError(f"{path}: labels must be a table's column, a .npy or an IDX file")
-            if target is not None:
-                raise ValueError(f"{path} is not a table, so it has no column for --target to name")
-            return read_npy(path) if _kind(path) == "npy" else read_idx(path)
-        table = read_table(path, target, self.decimal, self.notes, whole=target is None)
-        if target is None:
-            if len(table.columns) > 1:
-                raise ValueError(
-                    f"{path} has {len(table.columns)} columns: name one with --target, "
-                    "or give --decimal , if its commas are decimal"
-                )
-            # Only their count, and that they recur, tell text labels from a header.
-            cells = table.cells(table.columns[0]).tolist()
-            extra = max(len(cells) - n, 0)
-            if extra and not any(
-                is_number(cell) or cell in cells[extra:] for cell in cells[:extra]
-            ):
-                self.notes.append(f"{path}: the labels start in row {table.rows[extra]}")
-                table.rows, table.codes = table.rows[extra:], table.codes[extra:]
-        column = table.columns[0] if target is None else table.find(target)
-        return self._column_of_labels(table, column, table.values([column], self.decimal)[:, 0])
-
-    def _table(
-        self, table: Table, target: str | None, ignore: list[str]
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        last = [] if target is None else [table.find(target)]
-        left_out = {*last, *map(table.find, ignore)}
-        columns = [j for j in table.columns if j not in left_out and self._is_feature(table, j)]
-        if not columns:
-            raise ValueError(f"{table.path} has no columns left to serve as coordinates")
-        values = table.values(
-            columns + last, self.decimal
-        )  # together, as they share a decimal mark
-        x = values[:, : len(columns)]
-        textual = np.isnan(x).all(0).any()
-        table.refuse(np.isnan(x), columns, "leave text columns out with --ignore" * int(textual))
-        if summary := _summary_in_last_row(np.nan_to_num(values)):
-            self.notes.append(
-                f"{table.path}: row {table.rows[-1]} is the {summary} of the rows above, and was "
-                "used as a point; if it is a footer, delete it"
-            )
-        return x, self._column_of_labels(table, last[0], values[:, -1]) if last else None
-
-    def _is_feature(self, table: Table, column: int) -> bool:
-        cells, title = table.cells(column), table.title(column)
-        first = int(cells[0]) if cells[0].isdecimal() and len(cells) > 2 else None
-        counts = first is not None and all(c == str(k) for k, c in enumerate(cells, first))
-        if table.names is None or table.names[column]:
-            if counts:
-                self.notes.append(
-                    f"{table.path}: {title} counts the rows; you may want to --ignore it"
-                )
-            return True
-        if not counts:
+def _labels_from(path: Path, target: str | None, n: int, framer: frames.Framer) -> np.ndarray:
+    if (kind := _kind(path)) != "table":
+        if kind not in ("npy", "idx"):
+            raise ValueError(f"{path}: labels must be a table's column, a .npy or an IDX file")
+        if target is not None:
+            raise ValueError(f"{path} is not a table, so it has no column for --target to name")
+        return _array(path, kind, None, False, [])[0]
+    between = DELIMITERS if target else "\t;|" + "," * (framer.given.decimal != ",")
+    table = read_table(path, _names(target), framer.notes, None, between, whole=not target)
+    if target is None:
+        if len(table.columns) > 1:
             raise ValueError(
-                f"{table.place(int((cells != '').argmax()), column)}: the header gives this cell's "
-                f"column no name; mend the row, name the column, or give --ignore {column + 1}"
+                f"{path} has {len(table.columns)} columns: name one with --target, "
+                "or give --decimal , if its commas are decimal"
             )
-        self.notes.append(f"{table.path}: skipped {title}, which has no name and counts the rows")
-        return False
-
-    def _column_of_labels(self, table: Table, column: int, values: np.ndarray) -> np.ndarray:
-        textual = np.isnan(values)
-        if not textual.any():
-            return values
-        # Numbers with many gaps, or with a unit, would otherwise pass for the names of classes.
-        numeric = [is_number(cell.strip("%$€£¥ ")) for cell in set(table.cells(column))]
-        if not self.classes and (textual.mean() <= 0.5 or np.mean(numeric) > 0.5):
-            hint = "if the labels are classes, give --task classification"
-            table.refuse(textual[:, None], [column], hint)
-        cells = table.cells(column)
-        if len(gaps := np.flatnonzero(np.isin(cells, _MISSING))):
-            self.notes.append(
-                f"{table.place(gaps[0], column)}: took {quoted(cells[gaps[0]])} for a class; "
-                "if it marks a missing label, delete such rows"
-            )
-        return cells
+        # Only their count, and that they recur, tell text labels from a header.
+        cells = table.cells(table.columns[0]).tolist()
+        extra = max(len(cells) - n, 0)
+        if extra and not any(is_number(cell) or cell in cells[extra:] for cell in cells[:extra]):
+            framer.notes.append(f"{path}: the labels start in row {table.rows[extra]}")
+            table = table.only(slice(extra, None))
+    column = table.columns[0] if target is None else table.find(target)
+    return framer.labels(Cells(table, [column], framer.given, framer.notes), column, False)
 
 
-def _summary_in_last_row(values: np.ndarray) -> str | None:
-    above, last = values[:-1], values[-1]
-    if len(above) < 3 or not last.any():
-        return None
-    if np.allclose(last, above.sum(0), rtol=0.01, atol=0):
-        return "sum"
-    spread = np.ptp(above, axis=0)
-    return "mean" if spread.any() and (abs(last - above.mean(0)) <= spread / 200).all() else None
+def _numbers(features: Any, source: object) -> np.ndarray:
+    if isinstance(features, pd.DataFrame):
+        for name, column in features.items():
+            if column.dtype.kind != "f" or column.hasnans:
+                fault = "text or dates"
+                if column.dtype.kind == "f":
+                    fault = f"a gap in row {column.isna().idxmax()}"
+                raise ValueError(
+                    f"column {quoted(name)} of {source} has {fault}, so the points are not an "
+                    "array of numbers; KernelRegressor and KernelClassifier take Dataset.features"
+                )
+    dense = features.toarray() if sparse.issparse(features) else features
+    return as_points(dense, str(source)).double().numpy()
 
 
-def _checked_points(x: np.ndarray, shape: Sequence[int] | None, path: Path) -> np.ndarray:
-    if x.ndim == 0 or len(x) == 0:
+def _shaped(x: Any, shape: Sequence[int] | None, path: Path, notes: list[str]) -> Any:
+    """Checked points of this shape, with any colour channels first."""
+    if x.ndim == 0 or x.shape[0] == 0:
         raise ValueError(f"{path} holds no points")
-    x = as_points(x, str(path)).numpy()
-    if shape is None:
+    if shape is None and (isinstance(x, pd.DataFrame) or sparse.issparse(x)):
         return x
-    if min(shape, default=0) < 1 or math.prod(shape) != x[0].size:
-        raise ValueError(
-            f"the points of {path} have {x[0].size} numbers, not the shape {tuple(shape)}"
-        )
-    return x.reshape(len(x), *shape)
+    if shape is None and x.ndim == 2 and x.dtype.kind == "f":  # a table, which may have gaps
+        _numbers(np.where(np.isnan(x), 0, x), path)
+        return x.astype(float)
+    x = _numbers(x, path)
+    if shape is not None:
+        if min(shape, default=0) < 1 or math.prod(shape) != x[0].size:
+            raise ValueError(
+                f"the points of {path} have {x[0].size} numbers, not the shape {tuple(shape)}"
+            )
+        x = x.reshape(len(x), *shape)
+    if x.ndim == 4 and x.shape[3] <= 4 < x.shape[1]:
+        notes.append("took the last axis for the colour channels")
+        return np.ascontiguousarray(x.transpose(0, 3, 1, 2))
+    return x
 
 
 def _checked_labels(y: np.ndarray, n: int, source: PathLike) -> np.ndarray:
@@ -228,10 +279,9 @@ def _checked_labels(y: np.ndarray, n: int, source: PathLike) -> np.ndarray:
         raise ValueError(f"{source} has {len(np.atleast_1d(y)):,} labels for {n:,} points")
     if y.ndim > (1 if y.dtype.kind in "OSU" else 2):
         raise ValueError(f"the labels in {source} have shape {y.shape}; they need one row each")
-    if y.dtype.kind not in "OSU":
-        return as_points(y, f"the labels' array in {source}").double().numpy().reshape(y.shape)
-    texts = (t.decode(errors="backslashreplace") if isinstance(t, bytes) else t for t in y)
-    names = np.array([unicodedata.normalize("NFC", text) for text in texts], object)
-    if (blank := names == "").any():
-        raise ValueError(f"{source} has the label {quoted('')} in row {blank.argmax()}")
-    return names
+    if y.dtype.kind in "SU":
+        texts = (t.decode(errors="backslashreplace") if isinstance(t, bytes) else t for t in y)
+        return np.array([unicodedata.normalize("NFC", text.strip()) for text in texts])
+    if y.dtype.kind != "O":
+        as_points(np.where(pd.isna(y), 0, y), f"the labels' array in {source}")
+    return y if y.dtype.kind == "O" else y.astype(float)

@@ -1,8 +1,10 @@
 """Read a folder of images, with one subfolder for each class."""
 
 import contextlib
+import re
+import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,40 +14,87 @@ from cntk_lib.data import limits
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "GIF", "WEBP", "PPM")
 _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx"}
+_DOCUMENT = re.compile(r"(?i).*\.(txt|md|csv|tsv|json|xml|ya?ml|html)|readme|licen[cs]e")
+_TRAIN = re.compile(r"(?i)(.*[ _-])?train(ing)?([ _-]?(set|data|images))?")
+_TEST = re.compile(
+    r"(?i)(.*[ _-])?(test(ing)?|val(id(ation)?)?|dev|eval|pred)([ _-]?(set|data|images))?"
+)
 _GREY = {"1", "L", "LA", "I", "I;16", "I;16B", "I;16L", "F"}
 
 
-def read_images(folder: Path, notes: list[str]) -> tuple[np.ndarray, np.ndarray | None]:
-    """Pixels from 0 to 1, as (n, height, width) or (n, 3, height, width), and the classes.
+def is_image(path: Path) -> bool:
+    return Image.registered_extensions().get(path.suffix.lower()) in _FORMATS
 
-    Images come in the order of their paths. A folder without subfolders has no classes.
+
+def read_images(
+    folder: Path,
+    notes: list[str],
+    size: Sequence[int] | None = None,
+    *,
+    training: bool = False,
+    grey: bool | None = None,
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """Pixels from 0 to 1, as (n, height, width) or (n, 3, height, width); classes; file names.
+
+    Images come in the order of their paths, stretched to ``size`` if that is given. Only those for
+    ``training`` have classes. By default they are ``grey`` if every file is.
     """
-    files, classes = _listing(folder, notes)
-    with _opened(files[0]) as image:
-        limits.check_size((len(files), *image.size), folder)
-    grey = True
+    if size is not None and (len(size) not in (1, 2) or min(size) < 1):
+        raise ValueError(f"--resize takes a height and a width, as in 32x32, not {tuple(size)}")
+    wanted = None if size is None else (size[-1], size[0])  # Pillow puts the width first
+    folder = _training_folder(folder, notes) if training and folder.is_dir() else folder
+    files = _listing(folder, notes) if folder.is_dir() else [folder]
+    names = [path.relative_to(folder if folder.is_dir() else folder.parent) for path in files]
+    all_grey = True
     for path in files:
         with _opened(path) as image:
-            grey = grey and image.mode in _GREY
-            limits.check_size((len(files), 1 if grey else 3, *image.size), folder)
-    first = _pixels(files[0], grey)
+            all_grey = all_grey and image.mode in _GREY
+            limits.check_size(image.size, path)
+            limits.check_size((len(files), 1 if all_grey else 3, *(wanted or image.size)), folder)
+    grey = all_grey if grey is None else grey
+    first = _pixels(files[0], grey, wanted)
     x = np.empty((len(files), *first.shape))
     for row, path in enumerate(files):
-        if (pixels := _pixels(path, grey)).shape != first.shape:
+        if (pixels := _pixels(path, grey, wanted)).shape != first.shape:
             sizes = [f"{each.shape[-1]}×{each.shape[-2]}" for each in (pixels, first)]
-            raise ValueError(f"{path} is {sizes[0]} pixels, but {files[0]} is {sizes[1]}")
+            raise ValueError(
+                f"{path} is {sizes[0]} pixels, but {files[0]} is {sizes[1]}; "
+                "--resize 32x32, say, brings all to one size"
+            )
         x[row] = pixels
-    return x, classes
+    loose = [folder / name for name in names if len(name.parts) == 1]
+    if training and 0 < len(loose) < len(files):
+        raise ValueError(f"{loose[0]} has no class: move it into a subfolder")
+    classes = [unicodedata.normalize("NFC", name.parts[0]) for name in names]
+    paths = np.array([name.as_posix() for name in names], object)
+    return x, np.array(classes, object) if training and not loose else None, paths
 
 
-def _listing(folder: Path, notes: list[str]) -> tuple[list[Path], np.ndarray | None]:
-    known = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
+def _training_folder(folder: Path, notes: list[str]) -> Path:
+    """Past a folder that only wraps the data, and into train/ if there is also a test/."""
+    inside = [path for path in sorted(folder.iterdir()) if path.is_dir() and not _is_clutter(path)]
+    train = [path for path in inside if _TRAIN.fullmatch(path.name)]
+    splits = len(train) == 1 and all(_TEST.fullmatch(p.name) for p in inside if p not in train)
+    if splits or (len(inside) == 1 and not inside[0].is_symlink()):
+        chosen = (train or inside)[0]
+        if len(inside) > 1:
+            notes.append(f"read only {chosen}, so that the other folders can test the result")
+        if len(inside) > 1 or any(path.is_dir() for path in chosen.iterdir()):
+            return chosen if chosen.is_symlink() else _training_folder(chosen, notes)
+    return folder
+
+
+def _is_clutter(path: Path) -> bool:
+    return path.name.startswith(".") or path.name.lower() in _CLUTTER
+
+
+def _listing(folder: Path, notes: list[str]) -> list[Path]:
     files: list[Path] = []
     skipped: list[Path] = []
 
     def visit(directory: Path, parents: frozenset[Path]) -> None:
         for path in sorted(directory.iterdir()):
-            if path.name.startswith(".") or path.name.lower() in _CLUTTER:
+            if _is_clutter(path):
                 skipped.append(path)
             elif path.is_dir():
                 if path.resolve() in parents:
@@ -53,7 +102,7 @@ def _listing(folder: Path, notes: list[str]) -> tuple[list[Path], np.ndarray | N
                 before = len(files)
                 visit(path, parents | {path.resolve()})
                 skipped.extend([path] * (len(files) == before))
-            elif directory == folder and path.suffix.lower() not in known:
+            elif _DOCUMENT.fullmatch(path.name) or (directory == folder and not is_image(path)):
                 skipped.append(path)
             else:
                 files.append(path)
@@ -63,10 +112,7 @@ def _listing(folder: Path, notes: list[str]) -> tuple[list[Path], np.ndarray | N
         raise ValueError(f"{folder} holds no images")
     if skipped:
         notes.append(f"skipped {len(skipped)} hidden, empty or other entries, such as {skipped[0]}")
-    loose = [path for path in files if path.parent == folder]
-    if 0 < len(loose) < len(files):
-        raise ValueError(f"{loose[0]} has no class: move it into a subfolder")
-    return files, None if loose else np.array([p.relative_to(folder).parts[0] for p in files])
+    return files
 
 
 @contextlib.contextmanager
@@ -84,7 +130,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
         raise ValueError(f"{path} cannot be read: {error}") from None
 
 
-def _pixels(path: Path, grey: bool) -> np.ndarray:
+def _pixels(path: Path, grey: bool, size: tuple[int, int] | None) -> np.ndarray:
     with _opened(path) as stored:
         if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # MPO: a camera's JPEG
             raise OSError("it has several frames")
@@ -93,9 +139,14 @@ def _pixels(path: Path, grey: bool) -> np.ndarray:
         except ValueError as error:  # how some formats report a short file
             raise OSError(error) from None
     if image.mode[0] in "IF":  # Pillow would clip these to eight bits
-        pixels = np.asarray(image) / (1 if image.mode == "F" else 65535)
+        pixels = np.asarray(_sized(image.convert("F"), size), float)
+        pixels /= 1 if image.mode == "F" else 65535
         return pixels if grey else np.stack([pixels] * 3)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    pixels = np.asarray(image.convert("L" if grey else "RGB")) / 255
+    pixels = np.asarray(_sized(image.convert("L" if grey else "RGB"), size)) / 255
     return pixels if grey else pixels.transpose(2, 0, 1)
+
+
+def _sized(image: Image.Image, size: tuple[int, int] | None) -> Image.Image:
+    return image.resize(size or image.size, Image.Resampling.BILINEAR)

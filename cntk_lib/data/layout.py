@@ -4,20 +4,26 @@ import csv
 import io
 import re
 import statistics
-import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
+from itertools import islice, zip_longest
 
-from cntk_lib.data.numerals import is_number
+from cntk_lib.data.numerals import is_number, without_unit
+from cntk_lib.data.spelling import is_date, is_gap, name_key
 
 _SAMPLE_ROWS = 200
-# The comma comes last, since it also appears inside the numbers of the other kinds.
-_DELIMITERS = "\t;|,"
+# The comma comes late, since it also appears inside the numbers of the other kinds.
+DELIMITERS = "\t;|, "
 
 
-def name_key(name: str) -> str:
-    """What is left of a column's name without its letter case and spacing."""
-    return re.sub(r"[\s_#-]+", "", unicodedata.normalize("NFKC", name).casefold())
+def split(text: str, delimiter: str) -> "csv._reader":
+    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+
+
+def single_spaced(text: str) -> str:
+    """For columns that are lined up with spaces and tabs. NumPy puts # before their names."""
+    return re.sub(r"(?m)^# |^ | $", "", re.sub(r"[ \t]+", " ", text))
 
 
 @dataclass
@@ -30,77 +36,123 @@ class Layout:
 
     @staticmethod
     def under(text: str, delimiter: str) -> "Layout":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [[cell.strip() for cell in row] for row in islice(reader, _SAMPLE_ROWS)]
+        if delimiter == " ":
+            text = single_spaced("".join(islice(io.StringIO(text), _SAMPLE_ROWS)))
+        rows = [[c.strip() for c in row] for row in islice(split(text, delimiter), _SAMPLE_ROWS)]
         filled = {index: row for index, row in enumerate(rows) if any(row)}
         return Layout(delimiter, filled, max(map(len, rows), default=0))
 
     def __post_init__(self) -> None:
         #: How many cells an ordinary row fills.
         self.width = statistics.median_high([_filled(row) for row in self.rows.values()] or [0])
+        self.wide = {i: row for i, row in self.rows.items() if 2 * _filled(row) > self.width}
+        #: Rows that lie below any title.
+        self.body = [*self.wide.values()][len(self.wide) // 2 :]
+        columns = zip_longest(*self.body, fillvalue="")
+        self.numeric = [j for j, cells in enumerate(columns) if _share_of_values(cells) >= 0.5]
 
-    def header_naming(self, target: str) -> int | None:
-        """The row that names the target among its columns."""
-        first_wide = next((i for i, row in self.rows.items() if self._is_wide(row)), None)
-        naming = [
-            index
-            for index, row in self.rows.items()
-            if self._is_wide(row)
-            and name_key(target) in map(name_key, row)
-            and (index == first_wide or not self._is_data(row))  # columns may be named by numbers
-        ]
-        return max(naming, key=lambda i: min(_filled(self.rows[i]), self.width), default=None)
+    def header_naming(self, names: Collection[str]) -> int | None:
+        """The row that has the most of these names among its cells."""
+        keys, top = {*map(name_key, names)}, next(iter(self.wide), None)
+        found = {
+            index: (len(keys.intersection(map(name_key, row))), min(_filled(row), self.width))
+            for index, row in self.wide.items()
+            if keys and (index == top or not self._is_data(row))  # numbers may name columns
+        }
+        best = max(found, key=found.__getitem__, default=None)
+        return best if best is not None and found[best][0] else None
 
-    def header_and_start(self, target: str | None) -> tuple[int | None, int]:
+    def header_and_start(self, names: Collection[str]) -> tuple[int | None, int]:
         """The header's position, if there is one, and the position at which the data start."""
-        is_position = target and target.isdecimal() and int(target) <= self.widest
-        if target and not is_position and (row := self.header_naming(target)) is not None:
-            return row, row + 1
-        above = None
-        for index, cells in self.rows.items():
-            if self._is_data(cells):
-                if above is not None:
-                    return above, index
-                return (index, index + 1) if _counts_columns(cells) else (None, index)
-            above = index if self._is_wide(cells) else None
-        # Most columns are text. A header has a name where the rows below have a number.
-        wide = [index for index, cells in self.rows.items() if self._is_wide(cells)]
-        top, bottom = ([*map(is_number, self.rows[index])] for index in (wide[0], wide[-1]))
-        return (None, wide[0]) if any(top) and top == bottom else (wide[0], wide[0] + 1)
+        if (header := self.header_naming(names)) is not None:
+            return header, header + 1 + self._holds_units(header + 1)
+        if not self.numeric:  # a name, unlike a category, does not recur in its column
+            first, *rest = self.wide
+            columns = zip(self.rows[first], *(self.rows[i] for i in rest), strict=False)
+            recurs = any(cells[0] and cells[0] in cells[1:] for cells in columns)
+            return (None, first) if recurs or not rest else (first, first + 1)
+        start = next(i for i, row in self.wide.items() if self._is_data(row))
+        above = [i for i in self.rows if i < start][-2:]
+        if above and self._holds_units(above[-1]) and above[0] in self.wide:
+            # Of group names, names and units, the names are the most varied.
+            above.sort(key=lambda i: len({*self.rows[i]} - {""}))
+        if above and above[-1] in self.wide:
+            return above[-1], start
+        while start - 1 in self.rows and _share_of_values(self.rows[start - 1]) == 1:
+            start -= 1  # a row that is mostly gaps
+        return (start, start + 1) if self._is_header_of_numbers(start) else (None, start)
 
-    def is_spaced(self) -> bool:
-        """Whether this one column is really several, with spaces between their numbers."""
-        lower = [row[0] for row in self.rows.values()][len(self.rows) // 2 :]
-        return self.width == 1 and all(
-            " " in cell and all(map(is_number, cell.split())) for cell in lower
-        )
+    def count(self, values: bool) -> int:
+        """How many cells below any title are numbers or dates, or how many are other text."""
+        return sum(_is_value(c) == values for row in self.body for c in row if not is_gap(c))
 
-    def _is_wide(self, row: list[str]) -> bool:
-        return 2 * _filled(row) > self.width
+    def is_ragged(self) -> bool:
+        return len({len(row) for row in self.rows.values() if self._is_data(row)}) > 1
+
+    def _measured(self, row: list[str]) -> list[str]:
+        return [row[j] for j in self.numeric if j < len(row)]
 
     def _is_data(self, row: list[str]) -> bool:
-        return 2 * sum(map(is_number, row)) >= self.width
+        return _share_of_values(self._measured(row)) >= 0.5
+
+    def _holds_units(self, index: int) -> bool:
+        """Whether this row has text, and nothing else, in several columns of numbers."""
+        cells = [cell for cell in self._measured(self.rows.get(index, [])) if not is_gap(cell)]
+        return len(cells) >= min(2, len(self.numeric)) > 0 and not any(map(_is_value, cells))
+
+    def _is_header_of_numbers(self, index: int) -> bool:
+        """pandas' 0, 1, 2, …, or rising numbers such as wavelengths beside a label's name."""
+        row = self.rows[index]
+        numbers = [cell for cell in row if cell.replace(".", "", 1).isdecimal()]
+        if len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]:
+            return len(self.rows) > 1 and len(numbers) == sum(map(is_number, row))
+        below = [cells for i, cells in self.wide.items() if i > index]
+        columns = zip(row, *below, strict=False)
+        named = any(
+            not (is_gap(top) or _is_value(top) or top in rest)
+            and (all(map(_is_value, rest)) or 5 * len({*rest}) <= len(rest))
+            for top, *rest in columns
+            if rest
+        )
+        return named and len(numbers) > 1 and numbers == sorted({*numbers}, key=float)
 
 
 def _filled(row: list[str]) -> int:
     return sum(map(bool, row))
 
 
-def _counts_columns(row: list[str]) -> bool:
-    """pandas names columns 0, 1, 2, … if nobody else has; a label's name may follow."""
-    numbers = [cell for cell in row if is_number(cell)]
-    return len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]
+@lru_cache(maxsize=2**16)
+def _is_value(cell: str) -> bool:
+    return is_number(without_unit(cell)[0]) or is_date(cell)
 
 
-def find_layout(text: str, target: str | None, commas: bool) -> Layout:
+def _share_of_values(cells: Collection[str]) -> float:
+    return statistics.fmean([_is_value(cell) for cell in cells if not is_gap(cell)] or [0])
+
+
+def find_layout(text: str, names: Collection[str], delimiters: str, usual: str | None) -> Layout:
+    """The delimiter under which a row has one of the names, and the most cells are numbers."""
     layouts, failure = [], None
-    for delimiter in _DELIMITERS if commas else _DELIMITERS[:-1]:
+    for delimiter in delimiters:
         try:
             layouts.append(Layout.under(text, delimiter))
         except csv.Error as error:  # under the wrong delimiter, a long row is one huge cell
             failure = error
     if not layouts:
         raise ValueError(f"cannot be read as a table: {failure}")
-    split = [layout for layout in layouts if layout.width > 1] or layouts
-    naming = (layout for layout in split if target and layout.header_naming(target) is not None)
-    return next(naming, split[0])
+
+    def named(layout: Layout) -> bool:
+        return layout.header_naming(names) is not None
+
+    marked = [each for each in layouts if each.delimiter != " "] or layouts
+    several = [each for each in marked if max(map(len, each.body), default=0) > 1] or marked[:1]
+    best = max(several, key=lambda each: (named(each), each.count(True), each.delimiter == usual))
+    spaced = layouts[-1]
+    if spaced.delimiter != " " or spaced.width < 2 or named(best) > named(spaced):
+        return best
+    if best.widest == 1 or best.width == 1:
+        return spaced if spaced.numeric or named(spaced) else best
+    # Spaces also stand inside names and numbers, so they must do better than the others.
+    gain = best.count(values=False) - spaced.count(values=False)
+    lined_up = best.delimiter == "\t" and best.is_ragged() and gain == 0
+    return spaced if (gain > 0 or lined_up) and not spaced.is_ragged() else best

@@ -14,3 +14,11 @@ def check_size(shape: Sequence[int], source: object) -> None:
             f"{source} holds {count:,} numbers, in shape {tuple(shape)}; "
             f"the limit is {MOST_NUMBERS:,}"
         )
+
+
+def check_bytes(size: int, source: object) -> None:
+    if size > LARGEST_TABLE_BYTES:
+        raise ValueError(
+            f"{source} has {size:,} bytes; the limit for a table is {LARGEST_TABLE_BYTES:,}. "
+            "Save it as .npy"
+        )

@@ -16,6 +16,12 @@ def _style(decimal: str, group: str) -> tuple[re.Pattern[str], dict[int, str | N
 
 
 _STYLES = {".": _style(".", ","), ",": _style(",", ".")}
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}  # full-width characters
+_QUANTITY = re.compile(
+    r"(?P<open>\()?(?P<sign>[-+−])?(?P<currency>[$€£¥₹])?\s?(?P<inner>[-+−])?"
+    rf"(?P<digits>[\d.,][\d.,{_SPACERS}]{{0,40}}(?:[eE][-+]?\d+)?)(?P<after>-)?"
+    r"(?P<unit>(?:[^\W\d]|[%‰°$€£¥₹℃/])[^\d\s()]{0,9})?(?(open)\))"
+)
 
 
 def parse(texts: Sequence[str], decimal: str) -> np.ndarray:
@@ -30,18 +36,25 @@ def is_number(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern, _ in _STYLES.values())
 
 
-def parse_all(texts: Sequence[str], usual: str) -> tuple[np.ndarray, int | None]:
-    """The values under the decimal mark that reads the most texts, and a text left in doubt.
+def decimal_mark(texts: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The mark that reads the most texts. In a tie, None and those that read both ways."""
+    marked = [text for text in texts if "." in text or "," in text]
+    points, commas = parse(marked, "."), parse(marked, ",")
+    if lead := np.isfinite(points).sum() - np.isfinite(commas).sum():
+        return "." if lead > 0 else ",", []
+    return None, [marked[k] for k in np.flatnonzero(np.abs(points - commas) > 0)]
 
-    1.234 reads either way. If no other text settles it, its mark is a decimal one only if it is
-    the ``usual`` one for this kind of file.
+
+def without_unit(text: str) -> tuple[str, str]:
+    """A plainly written number and its unit, from "39.1 mm", "-$5", "(200)" or "200-".
+
+    Any other text comes back as it is, with no unit.
     """
-    other = "," if usual == "." else "."
-    values = parse(texts, usual)
-    if not any(other in text for text in texts):
-        return values, None
-    rival = parse(texts, other)
-    lead = np.isfinite(rival).sum() - np.isfinite(values).sum()
-    differing = np.flatnonzero(np.abs(values - rival) > 0)
-    doubt = int(differing[0]) if lead == 0 and len(differing) else None
-    return rival if lead > 0 else values, doubt
+    if is_number(text) or not (parts := _QUANTITY.fullmatch(text.translate(_NARROW))):
+        return text, ""
+    signs = [sign for sign in parts.group("open", "sign", "inner", "after") if sign]
+    digits = parts["digits"].strip()
+    if len(signs) > 1 or not is_number(digits):
+        return text, ""
+    minus = "-" if signs and signs != ["+"] else ""
+    return minus + digits, (parts["currency"] or "") + (parts["unit"] or "")

@@ -1,43 +1,48 @@
-"""Read CSV and TSV files as spreadsheets and people save them."""
+"""Read the cells of a table, as spreadsheets and people save them."""
 
+import csv
 import io
-import json
 import re
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cntk_lib.data import limits, numerals
-from cntk_lib.data.layout import find_layout, name_key
-
-
-def quoted(text: object) -> str:
-    """A user's text for a message: short, on one line, and free of control characters."""
-    text = str(text)
-    return repr(text if len(text) <= 40 else f"{text[:39]}…")
+from cntk_lib.data import formats, layout, limits
+from cntk_lib.data.numerals import is_number
+from cntk_lib.data.spelling import listed, name_key, quoted
 
 
 @dataclass
 class Table:
     """The cells of a file. ``texts[codes[i, j]]`` is the one in data row i and column j.
 
-    ``rows`` holds the numbers that a spreadsheet would show beside the data rows.
+    ``rows`` holds the numbers that a spreadsheet would show beside the data rows, and ``lengths``
+    how many cells each has. ``nominal`` are the columns that the file declares to be text.
     """
 
     path: Path
     names: list[str] | None
     rows: np.ndarray
+    lengths: np.ndarray
     codes: np.ndarray
     texts: np.ndarray
     delimiter: str
+    nominal: set[int] = field(default_factory=set)
 
     @property
     def columns(self) -> list[int]:
         """Those that have a name or any content."""
         filled = (self.texts != "")[self.codes].any(0)
         return [j for j, used in enumerate(filled) if used or (self.names and self.names[j])]
+
+    def only(self, rows: np.ndarray | slice) -> "Table":
+        return replace(
+            self, rows=self.rows[rows], lengths=self.lengths[rows], codes=self.codes[rows]
+        )
 
     def title(self, column: int) -> str:
         named = self.names and self.names[column]
@@ -49,125 +54,102 @@ class Table:
     def cells(self, column: int) -> np.ndarray:
         return self.texts[self.codes[:, column]]
 
-    def find(self, name: str) -> int:
-        """The column of this name; else of this name in any case; else of this number."""
+    def named(self, name: str) -> list[int]:
+        """The columns of this name, or else of this name in any case and spacing."""
         names = self.names or []
-        found = [j for j, each in enumerate(names) if each == name] or [
+        return [j for j, each in enumerate(names) if each == name] or [
             j for j, each in enumerate(names) if each and name_key(each) == name_key(name)
         ]
-        if len(found) > 1:
+
+    def find(self, name: str) -> int:
+        """The column of this name; else the last one; else the one of this number."""
+        if len(found := self.named(name)) > 1:
             first, second = (j + 1 for j in found[:2])
             raise ValueError(
                 f"{self.path} has the name {quoted(name)} in columns {first} and {second}: "
                 "give the number of the one you mean"
             )
-        if not found and not (name.isdecimal() and int(name) - 1 in self.columns):
-            listed = ", ".join(map(quoted, [*filter(None, names)][:12]))
-            known = f"its columns include {listed}" if listed else "it has no header: give a number"
+        if found or name == "last":
+            return found[0] if found else self.columns[-1]
+        if not (name.isdecimal() and int(name) - 1 in self.columns):
+            names = listed(filter(None, self.names or []))
+            known = f"its columns include {names}" if names else "it has no header: give a number"
             raise ValueError(f"{self.path} has no column {quoted(name)}; {known}")
-        return found[0] if found else int(name) - 1
+        return int(name) - 1
 
-    def values(self, columns: list[int], decimal: str | None) -> np.ndarray:
-        """These columns as numbers, with NaN for any other cell. An empty cell is an error."""
-        codes = self.codes[:, columns]
-        if (empty := (self.texts == "")[codes]).any():
-            row, k = np.argwhere(empty)[0]
-            cut = row == len(self.rows) - 1 and empty[row, np.argmax(columns)]
-            hint = "; is the file truncated? If this row is a footer, delete it" if cut else ""
-            raise ValueError(f"{self.place(row, columns[k])}: the cell is empty{hint}")
-        positions, used = pd.factorize(codes.ravel())
-        texts, doubt = self.texts[used].tolist(), None
-        if decimal:
-            values = numerals.parse(texts, decimal)
-        else:
-            values, doubt = numerals.parse_all(texts, "," if self.delimiter == ";" else ".")
-        if doubt is not None:
-            row, k = np.argwhere(codes == used[doubt])[0]
+    def check_lengths(self, needed: int) -> None:
+        """Some programs leave out every empty cell at a row's end. A stray short row is damage."""
+        short = np.flatnonzero(self.lengths < needed)
+        if len(short) and (len(short) < 3 or self.delimiter == " "):
             raise ValueError(
-                f"{self.place(row, columns[k])}: the mark in {quoted(texts[doubt])} may be decimal "
-                "or group thousands; name the decimal one with --decimal . or --decimal ,"
+                f"{self.place(short[0], self.lengths[short[0]])}: the row ends before this cell; "
+                "is a cell missing, or the file truncated?"
             )
-        return values[positions].reshape(codes.shape)
-
-    def refuse(self, bad: np.ndarray, columns: list[int], hint: str = "") -> None:
-        """Name the first cell of these columns that is ``bad`` because it is not a number."""
-        if bad.any():
-            row, k = np.argwhere(bad)[0]
-            text = self.cells(columns[k])[row]
-            problem = "is not a number"
-            if numerals.is_number(text):
-                problem, hint = "is too large, or has another decimal mark than the rest", ""
-            hint = f"; {hint}" if hint else ""
-            raise ValueError(f"{self.place(row, columns[k])}: {quoted(text)} {problem}{hint}")
 
 
 def read_table(
-    path: Path, target: str | None, decimal: str | None, notes: list[str], whole: bool = False
+    path: Path,
+    names: Collection[str],
+    notes: list[str],
+    sheet: str | None = None,
+    delimiters: str = layout.DELIMITERS,
+    whole: bool = False,
+    usual: str | None = None,
 ) -> Table:
-    """The rows below the header, or with ``whole`` all rows, except for blank ones."""
-    text = _text(path)
+    """The rows below the header, or with ``whole`` all rows, except for blank ones.
+
+    Any of the columns' ``names`` shows which row is the header. The ``usual`` delimiter wins a tie.
+    """
+    declared: list[str] = []
+    nominal: set[int] = set()
+    if formats.is_workbook(path):
+        text, delimiters = formats.sheet_text(path, sheet, names, notes), "\t"
+    elif arff := formats.arff_text(text := formats.read_text(path), path):
+        (text, declared, nominal), delimiters, whole = arff, "\t", True
+    above = len(text) - len(text := text.lstrip("\n"))
     try:
-        layout = find_layout(text, target, commas=not (whole and decimal == ","))
+        found = layout.find_layout(text, names, delimiters, usual)
     except ValueError as error:
         raise ValueError(f"{path} {error}") from None
-    if not layout.rows:
+    if not found.rows:
         raise ValueError(f"{path} is empty")
-    if decimal is None and layout.is_spaced():
-        raise ValueError(
-            f"{path} has spaces between its numbers: save it with commas or tabs, "
-            "or give --decimal if the spaces group digits"
-        )
-    if layout.widest > limits.MOST_COLUMNS:
-        raise ValueError(
-            f"{path} has {layout.widest:,} columns; the limit is {limits.MOST_COLUMNS:,}"
-        )
-    limits.check_size((text.count("\n"), layout.widest), path)
-    cells = _cells(text, layout.delimiter, layout.widest, path)
+    if (width := max(found.widest, len(declared))) > limits.MOST_COLUMNS:
+        raise ValueError(f"{path} has {width:,} columns; the limit is {limits.MOST_COLUMNS:,}")
+    limits.check_size((text.count("\n"), width), path)
+    text = layout.single_spaced(text) if found.delimiter == " " else text
+    cells, lengths = _cells(text, found.delimiter, width, path)
     flat, distinct = pd.factorize(cells.ravel())
-    codes, texts = flat.reshape(cells.shape), np.array([t.strip() for t in distinct], object)
+    # A file that has been through two programs may end its rows in the other's delimiters.
+    tidy = (unicodedata.normalize("NFC", t.strip()) if t.strip(",;") else "" for t in distinct)
+    merged, texts = pd.factorize(np.fromiter(tidy, object, len(distinct)))
+    codes = merged[flat].reshape(cells.shape)
 
-    header, start = (None, 0) if whole else layout.header_and_start(target)
-    if skipped := [index + 1 for index in layout.rows if index < start and index != header]:
+    header, start = (None, 0) if whole else found.header_and_start(names)
+    if skipped := [above + i + 1 for i in found.rows if i < start and i != header]:
         which = f"row {skipped[0]}" if len(skipped) == 1 else f"rows {skipped[0]} to {skipped[-1]}"
-        notes.append(f"{path}: skipped {which}, as a title above the table")
-    rows = start + np.flatnonzero((texts != "")[codes[start:]].any(1))
-    if not len(rows):
+        notes.append(f"{path}: skipped {which}, as a title or units above the data")
+    is_data = (texts != "")[codes].any(1) & (np.arange(len(codes)) >= start)
+    if header is not None and not any(map(is_number, found.rows[header])):
+        is_data &= (codes != codes[header]).any(1)  # files that were joined repeat their header
+    if not len(rows := np.flatnonzero(is_data)):
         raise ValueError(f"{path} has no rows of data")
-    top, role = (start, "data") if header is None else (header, "the header")
-    guessed = not whole and (target is None or target.isdecimal())
-    if guessed and any(map(numerals.is_number, layout.rows[top])):
-        notes.append(f"{path}: took row {top + 1}, which holds numbers, for {role}")
-    names = None if header is None else texts[codes[header]].tolist()
-    if names and len(layout.rows[top]) == len(names) - 1:
-        # R's write.table numbers the rows, and leaves that column out of the header.
-        first, last = texts[codes[rows, 0]], texts[codes[rows, -1]]
-        if all(last) and all(cell == str(k) for k, cell in enumerate(first, 1)):
-            names = ["", *names[:-1]]
-    return Table(path, names, rows + 1, codes[rows], texts, layout.delimiter)
+    titles = declared + [""] * (width - len(declared)) if declared else None
+    if header is not None:
+        titles = texts[codes[header]].tolist()
+        if found.header_naming(names) is None and any(map(is_number, titles)):
+            notes.append(f"{path}: took row {above + header + 1} for the header")
+        # R's write.table names the rows, and leaves that column out of the header.
+        longer = lengths[header] == width - 1 and (lengths[rows] == width).all()
+        if longer and all(texts[codes[rows, -1]]) and len({*codes[rows, 0]}) == len(rows):
+            titles = ["", *titles[:-1]]
+    numbers = above + rows + 1
+    return Table(path, titles, numbers, lengths[rows], codes[rows], texts, found.delimiter, nominal)
 
 
-def _text(path: Path) -> str:
-    if (size := path.stat().st_size) > limits.LARGEST_TABLE_BYTES:
-        raise ValueError(
-            f"{path} has {size:,} bytes; the limit for a table is {limits.LARGEST_TABLE_BYTES:,}. "
-            "Save it as .npy"
-        )
-    data = path.read_bytes()
-    encoding = json.detect_encoding(data)
+def _cells(text: str, delimiter: str, width: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's cells, filled up to the width, and how many it had."""
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise ValueError(f"{path} is damaged or truncated at byte {error.start:,}") from None
-        text = data.decode("cp1252", "backslashreplace")  # what Excel saves as plain "CSV"
-    if "\0" in text:
-        raise ValueError(f"{path} is not CSV, TSV, .npy, .npz or IDX: it holds other binary data")
-    return re.sub(r"\r+\n?", "\n", text)
-
-
-def _cells(text: str, delimiter: str, width: int, path: Path) -> np.ndarray:
-    try:
-        return pd.read_csv(
+        cells = pd.read_csv(
             io.StringIO(text),
             sep=delimiter,
             names=range(width),
@@ -177,7 +159,8 @@ def _cells(text: str, delimiter: str, width: int, path: Path) -> np.ndarray:
             skipinitialspace=True,
             low_memory=False,
         ).to_numpy(na_value="")
-    except pd.errors.ParserError as error:
+        return cells, np.fromiter(map(len, layout.split(text, delimiter)), int, len(cells))
+    except (pd.errors.ParserError, csv.Error) as error:
         problem = " ".join(str(error).rpartition("C error:")[2].split())
         if opened := re.match(r"EOF inside string starting at row (\d+)", problem):
             problem = f"a quote opens in row {int(opened[1]) + 1} and never closes"

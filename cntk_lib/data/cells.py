@@ -1,0 +1,167 @@
+"""Read each column of a table as numbers, dates or text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cntk_lib.data import numerals, spelling
+from cntk_lib.data.spelling import quoted
+from cntk_lib.data.tables import Table
+
+#: How a column was read: its "kind", and its "unit", "order" or "spellings". It is saved as JSON.
+Form = dict[str, Any]
+_FEW = 20  # so many values that recur are categories, even if most are numbers
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What a user may say about a file that does not speak for itself."""
+
+    decimal: str | None = None
+    dates: str | None = None
+    missing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.dates not in (None, "dmy", "mdy"):
+            raise ValueError(f"dates must be 'dmy' or 'mdy', not {self.dates!r}")
+
+
+class Cells:
+    """The meaning of each distinct text in some columns, which share a decimal mark.
+
+    ``known`` is the mark to take if the numbers read both ways. ``decimal`` stays None if nothing
+    depends on it.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        columns: list[int],
+        given: Conventions,
+        notes: list[str],
+        known: str | None = None,
+    ) -> None:
+        self.table, self.given, self.notes = table, given, notes
+        used = np.zeros(len(table.texts), bool)
+        used[table.codes[:, columns]] = True
+        parts = [numerals.without_unit(text) for text in table.texts[used]]
+        bare = [number for number, _ in parts]
+        self.decimal = given.decimal or self._decimal(bare, columns, known)
+        self.numbers, self.units = np.full(len(used), np.nan), np.full(len(used), "", object)
+        self.numbers[used] = numerals.parse(bare, self.decimal or ".")
+        self.units[used] = [unit for _, unit in parts]
+        codes = numerals.parse(given.missing, self.decimal or ".")
+        self.declared = np.isin(self.numbers, codes) | pd.Index(table.texts).isin(given.missing)
+        self.numbers[self.declared] = np.nan
+        self.gaps, unread = self.declared.copy(), np.isnan(self.numbers)
+        self.gaps[unread] |= np.fromiter(map(spelling.is_gap, table.texts[unread]), bool)
+
+    def _decimal(self, texts: list[str], columns: list[int], known: str | None) -> str | None:
+        mark, doubts = numerals.decimal_mark(texts)
+        if mark or known or not doubts:
+            return mark or known
+        usual = "," if self.table.delimiter == ";" else "."
+        if odd := [text for text in doubts if usual not in text]:
+            digits = odd[0].lstrip("-")
+            holds = np.array([digits in text for text in self.table.texts])
+            row, k = np.unravel_index(
+                holds[self.table.codes[:, columns]].argmax(), (len(self.table.rows), len(columns))
+            )
+            raise ValueError(
+                f"{self.table.place(int(row), columns[k])}: the mark in {quoted(odd[0])} may be "
+                "decimal or group thousands; name the decimal one with --decimal . or --decimal ,"
+            )
+        return usual
+
+    def form(self, column: int, lenient: bool = False) -> Form:
+        """What the column holds. If ``lenient``, it is numbers only if every cell is one."""
+        codes, counts = np.unique(self.table.codes[:, column], return_counts=True)
+        codes, counts = codes[~self.gaps[codes]], counts[~self.gaps[codes]]
+        numeric, units = np.isfinite(self.numbers[codes]), self.units[codes]
+        unit = ""
+        if units.any():
+            unit = pd.Series(counts * numeric).groupby(units).sum().idxmax()
+        strays = ~numeric | (units != unit)
+        few = len(codes) <= min(_FEW, counts.sum() / 5)
+        if not strays.any():
+            is_code = few and unit.isalpha() and unit.isupper()  # 2WD and 4WD
+            return {"kind": "text"} if is_code else {"kind": "number", "unit": unit}
+        texts = self.table.texts[codes]
+        if not lenient and 2 * sum(map(spelling.is_date, texts)) > len(texts):
+            return {"kind": "date"}
+        # A few stray cells among numbers are mistakes, and `read` names them. Many are codes.
+        misspelt = any(map(numerals.is_number, texts[~numeric]))
+        quantities = numeric.all() and len({*units}) <= 3 and not few
+        categories = few and (counts[strays].min() > 1 or strays.mean() > 0.5)
+        many = strays.sum() > max(10, len(codes) / 10) or numeric.mean() < 0.5
+        if lenient or ((categories or many) and not (quantities or (misspelt and not few))):
+            return {"kind": "text"}
+        return {"kind": "number", "unit": unit}
+
+    def read(self, column: int, form: Form, hint: str) -> np.ndarray:
+        """The values, with NaN, NaT or None for a gap. ``form`` gains what was found out."""
+        codes = self.table.codes[:, column]
+        if form["kind"] == "text":
+            return self._text(column, form)
+        if form["kind"] == "date":
+            values = self._dates(column, form)
+            bad, problem = np.isnat(values), "is not a date"
+        else:
+            values, units, unit = self.numbers[codes], self.units[codes], form.get("unit", "")
+            # Rows to predict may leave the unit out, but 0.05 for 5% is another number.
+            bare = unit != "%" and not units.any()
+            bad = np.isnan(values) | ((units != unit) & (not bare))
+            problem = f"is not a number{f' in {quoted(unit)}' * bool(unit)}"
+        if (bad := bad & ~self.gaps[codes]).any():
+            text = self.table.texts[codes[bad.argmax()]]
+            if numerals.is_number(text) and form["kind"] == "number" and not form.get("unit"):
+                problem, hint = "is too large, or has another decimal mark than the rest", ""
+            else:
+                hint = f"; if it marks a gap, give --missing {quoted(text)}{hint}"
+            place = self.table.place(bad.argmax(), column)
+            raise ValueError(f"{place}: {quoted(text)} {problem}{hint}")
+        return values
+
+    def _dates(self, column: int, form: Form) -> np.ndarray:
+        rows, codes = pd.factorize(self.table.codes[:, column])
+        texts = np.where(self.gaps[codes], "", self.table.texts[codes])
+        read = {order: spelling.dates(texts, order) for order in ("dmy", "mdy")}
+        differ = read["dmy"].view(int) != read["mdy"].view(int)
+        if not differ.any():
+            return read["dmy"][rows]
+        lead = np.isnat(read["mdy"]).sum() - np.isnat(read["dmy"]).sum()
+        first = texts[differ.argmax()]
+        shown = "dmy" if lead > 0 else "mdy" if lead < 0 else None
+        order = self.given.dates or shown or form.get("order") or ("dmy" * ("." in first[:3]))
+        if not order:
+            raise ValueError(
+                f"{self.table.place(differ[rows].argmax(), column)}: {quoted(first)} may start "
+                "with the day or the month; give --dates dmy or --dates mdy"
+            )
+        form["order"] = order
+        return read[order][rows]
+
+    def _text(self, column: int, form: Form) -> np.ndarray:
+        codes = self.table.codes[:, column]
+        cells = pd.Series(self.table.texts[codes], dtype=object)
+        # Among categories None and - are likely to be two more, and do no harm if they are not.
+        words = cells.isin(spelling.DOUBTFUL_GAPS - {"NA"}) | cells.isin(form.get("spellings", []))
+        cells = cells.mask(self.declared[codes] | (self.gaps[codes] & ~words))
+        if "spellings" in form:
+            known = {spelling.class_key(text): text for text in form["spellings"]}
+            new = {*cells.dropna()} - {*form["spellings"]}
+            changes = {text: known.get(spelling.class_key(text), text) for text in new}
+        else:
+            changes = {} if form.get("exact") else spelling.usual_spellings(cells.dropna().values)
+            if changes:
+                odd, usual = map(quoted, next(iter(changes.items())))
+                self.notes.append(f"{self.table.title(column)}: read {odd} as {usual}")
+        cells = cells.map(lambda text: changes.get(text, text), na_action="ignore")
+        counts = cells.value_counts(sort=False)  # of free text, only what recurs is worth keeping
+        form.setdefault("spellings", [*counts.index[(counts > 1) | (len(counts) <= _FEW)]])
+        return np.where(cells.isna(), None, cells.to_numpy(object))
