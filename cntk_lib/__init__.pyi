@@ -26,6 +26,7 @@ from .learn.assessment import assess as assess
 from .learn.curves import learning_curve as learning_curve
 from .learn.dimension import Neighbours as Neighbours
 from .learn.gradient_flow import gradient_flow as gradient_flow
+from .learn.model_file import load_model as load_model
 from .learn.random_features import effective_ridge as effective_ridge
 from .learn.ridge import KernelRidge as KernelRidge
 from .learn.risk import RidgePath as RidgePath
@@ -33,6 +34,8 @@ from .learn.risk import kare as kare
 from .learn.selection import select as select
 from .learn.svm import KernelSVC as KernelSVC
 from .learn.teacher_student import teacher_student_curve as teacher_student_curve
+from .learn.tuned import KernelClassifier as KernelClassifier
+from .learn.tuned import KernelRegressor as KernelRegressor
 from .nets import Activation as Activation
 from .nets import AvgPool as AvgPool
 from .nets import Conv as Conv

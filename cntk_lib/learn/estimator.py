@@ -1,11 +1,13 @@
-"""What `KernelRidge` and `KernelSVC` share: scikit-learn's conventions, and sums of kernels."""
+"""What the estimators share: scikit-learn's conventions, and sums of kernels."""
 
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
@@ -37,9 +39,7 @@ class KernelEstimator(BaseEstimator):
 
     def _training_points(self, x: ArrayLike, y: ArrayLike) -> tuple[Tensor, Kernel]:
         """The points on the device, and a kernel that a later `set_params` will not change."""
-        if y is None:
-            name = type(self).__name__
-            raise ValueError(f"{name} requires y to be passed, but the target y is None")
+        require_labels(self, y)
         points = self._points(x, fitting=True).to(as_device(self.device))
         if len(points) == 0:
             raise ValueError("x is empty: there is nothing to learn from")
@@ -65,21 +65,65 @@ class KernelEstimator(BaseEstimator):
                 f"this {type(self).__name__} is not fitted: call fit before predict"
             )
 
-    @memory.guarded()
-    def _kernel_sum(self, x: ArrayLike, kernel: Kernel, centres: Tensor, weights: Tensor) -> Tensor:
-        """Σ weights[i]·k(x, centres[i]) in float64, on the device that x is on."""
+    def _new_points(self, x: ArrayLike, centres: Tensor) -> Tensor:
         points = self._points(x, fitting=False)
         if points.shape[1:] != centres.shape[1:]:
             raise ValueError(
                 f"the points of x have shape {tuple(points.shape[1:])}, "
                 f"but the training points had shape {tuple(centres.shape[1:])}"
             )
+        return points
+
+    @memory.guarded()
+    def _kernel_sum(self, x: ArrayLike, kernel: Kernel, centres: Tensor, weights: Tensor) -> Tensor:
+        """Σ weights[i]·k(x, centres[i]) in float64, on the device that x is on."""
+        points = self._new_points(x, centres)
         centres, weights = (each.to(as_device(self.device)) for each in (centres, weights))
-        out = points.new_empty((len(points), *weights.shape[1:]), dtype=torch.float64)
-        for rows in spans(len(points), max(256, DEFAULT_MEMORY // (8 * len(centres)))):
-            block = kernel(points[rows].to(centres.device), centres)
-            out[rows] = double_matmul(block, weights).to(points.device)
-        return out
+        return kernel_sum(kernel, centres, weights, points)
+
+
+def kernel_sum(kernel: Kernel, centres: Tensor, dual: Tensor, new: Tensor) -> Tensor:
+    """Σ dual[i]·k(z, centres[i]) for each new point z, in float64 on the device of those."""
+    out = new.new_empty((len(new), *dual.shape[1:]), dtype=torch.float64)
+    for rows in spans(len(new), max(256, DEFAULT_MEMORY // (8 * len(centres)))):
+        block = kernel(new[rows].to(centres.device), centres)
+        out[rows] = double_matmul(block, dual).to(new.device)
+    return out
+
+
+def require_labels(estimator: BaseEstimator, y: ArrayLike) -> None:
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
+
+
+def classes_of(y: ArrayLike, regressor: str) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and the position of each label among them."""
+    try:
+        labels = column_or_1d(on_cpu(y), warn=True)
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
+        if not len(bad := np.flatnonzero(missing | np.ma.getmask(y).ravel())):
+            classes, codes = np.unique(labels, return_inverse=True)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must be a flat list of labels that can be sorted: {error}") from None
+    if len(bad):
+        raise ValueError(f"y has a NaN or infinite value in row {bad[0]}")
+    if len(classes) < 2:
+        found = f"one class: every label is {classes[0]}" if len(classes) else "none"
+        raise ValueError(f"y needs two classes or more, but has {found}")
+    if labels.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
+        raise ValueError(
+            f"Unknown label type: y has {len(classes)} different values, not all whole, so it "
+            f"looks continuous; {regressor} learns real numbers"
+        )
+    return classes, codes
+
+
+def labels_like(x: ArrayLike, labels: np.ndarray) -> Any:
+    """The labels as a tensor if x is one and they are numbers, and else as they are."""
+    if isinstance(x, Tensor) and labels.dtype.kind in "biuf":
+        return torch.from_numpy(labels).to(x.device)
+    return labels
 
 
 def like(x: ArrayLike, values: Tensor) -> Any:

@@ -8,9 +8,16 @@ from sklearn.metrics import r2_score
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, warn_if_singular
-from cntk_lib.compute.inputs import ArrayLike, Device, as_training_set, home_of, non_negative
-from cntk_lib.compute.tiles import spans
+from cntk_lib.compute.factorise import NestedSolver, double_matmul, eigh, warn_if_singular
+from cntk_lib.compute.inputs import (
+    ArrayLike,
+    Device,
+    as_device,
+    as_training_set,
+    home_of,
+    non_negative,
+)
+from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
 from cntk_lib.compute.triangle import STRIP_HEIGHT, Triangle, triangle_bytes
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu
@@ -27,6 +34,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     This is a scikit-learn estimator. The default kernel is `Laplace` at the `median_distance` of
     the training points; ``kernel_`` is the one that was used.
 
+    With ``intercept``, the labels' mean is taken off before the fit and added to the predictions;
+    ``intercept_`` holds it. By default that is done only if no kernel is given, so that with a
+    kernel this is exactly the formula above, which an infinitely wide network computes.
+
     When the Gram matrix and its factor do not both fit in memory, only the lower triangle is
     built, and factorised in place: 4n² bytes. That way gives no gradients, and needs a K that is
     not singular.
@@ -38,43 +49,109 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     """
 
     def __init__(
-        self, kernel: Kernel | None = None, ridge: float = 0.0, device: Device = None
+        self,
+        kernel: Kernel | None = None,
+        ridge: float = 0.0,
+        device: Device = None,
+        intercept: bool | None = None,
     ) -> None:
-        self.kernel, self.ridge, self.device = kernel, ridge, device
+        self.kernel, self.ridge, self.device, self.intercept = kernel, ridge, device, intercept
 
     @memory.guarded()
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn the labels y, (n,) or (n, outputs), of the points x (n, ...)."""
         ridge, home = non_negative(self.ridge, "ridge"), home_of(x)
+        if self.intercept not in (None, True, False):
+            raise ValueError(f"intercept must be True, False or None, not {self.intercept!r}")
         x, kernel = self._training_points(x, y)
         x, y = as_training_set(x, y, x.device)
-        n, labels = len(x), y.reshape(len(y), -1)
-        if solver_bytes(n, x.dtype, ridge) < 0.8 * memory.free_bytes(x.device):
-            solver = NestedSolver(kernel(x), ridge)
-            (coefficients,) = solver.solve(labels, [n])
-            warn_if_singular([solver.defect], stacklevel=4)
-        else:
-            memory.require(
-                triangle_bytes(n) + 3 * x.nbytes,
-                x.device,
-                f"Regression on {n:,} points",
-                "Use fewer points: the memory grows as their square.",
-            )
-            with torch.no_grad():
-                strips = (lower_strip(kernel, x, rows) for rows in spans(n, STRIP_HEIGHT))
-                coefficients = Triangle(strips, n, ridge).solve(labels, [n])
-        self.kernel_, self.x_fit_ = kernel, x.to(home, copy=True)
-        self.dual_coef_ = coefficients.reshape(y.shape).to(home)
+        centred = self.kernel is None if self.intercept is None else self.intercept
+        mean = y.mean(0) if centred else y.new_zeros(y.shape[1:])
+        dual = dual_coefficients(kernel, x, (y - mean).reshape(len(y), -1), ridge)
+        self.kernel_, self.ridge_, self.x_fit_ = kernel, ridge, x.to(home, copy=True)
+        self.dual_coef_, self.intercept_ = dual.reshape(y.shape).to(home), mean.to(home)
         return self
 
-    def predict(self, x: ArrayLike) -> Any:
-        """The float64 predictions, (m,) or (m, outputs): a tensor if x is one, else an array."""
+    @memory.guarded()
+    def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
+        """The float64 predictions, (m,) or (m, outputs): a tensor if x is one, else an array.
+
+        ``return_std`` adds √(k(x, x) − k(x)ᵀ(K + n·ridge·I)⁻¹k(x)), in the same shape. That is the
+        deviation of f for a Gaussian process with the covariance k, whose labels have noise of
+        variance n·ridge. It is in the kernel's units, whatever the labels' are; `KernelRegressor`
+        fits the amplitude too. It costs one more factorisation, and has no gradients.
+        """
         self._require_fit()
-        return like(x, self._kernel_sum(x, self.kernel_, self.x_fit_, self.dual_coef_))
+        sums = self._kernel_sum(x, self.kernel_, self.x_fit_, self.dual_coef_)
+        mean = sums + self.intercept_.to(sums.device)
+        if not return_std:
+            return like(x, mean)
+        points, centres = self._new_points(x, self.x_fit_), self.x_fit_.to(as_device(self.device))
+        deviation = variances(self.kernel_, centres, points, self.ridge_).sqrt().to(mean.device)
+        deviation = deviation.view(-1, *[1] * (mean.ndim - 1)).expand_as(mean).contiguous()
+        return like(x, mean), like(x, deviation)
 
     def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
         """R²: one minus the mean squared error over the variance of y."""
         return r2_score(on_cpu(y), on_cpu(self.predict(x)), sample_weight=on_cpu(sample_weight))
+
+
+def dual_coefficients(
+    kernel: Kernel, x: Tensor, y: Tensor, ridge: float, weights: Tensor | None = None
+) -> Tensor:
+    """(K + n·ridge·W⁻¹)⁻¹y for labels (n, outputs), where W holds the weights, of mean 1."""
+    n, roots = len(x), None if weights is None else weights.sqrt()[:, None]
+    y = y if roots is None else roots * y
+    if solver_bytes(n, x.dtype, ridge) < 0.8 * memory.free_bytes(x.device):
+        solver = NestedSolver(_weighted(kernel(x), roots), ridge)
+        (dual,) = solver.solve(y, [n])
+        warn_if_singular([solver.defect], stacklevel=5)
+    else:
+        dual = _triangle(kernel, x, ridge, roots).solve(y, [n])[:, 0]
+    return dual if roots is None else roots * dual
+
+
+@torch.no_grad()
+def variances(
+    kernel: Kernel, x: Tensor, new: Tensor, ridge: float, weights: Tensor | None = None
+) -> Tensor:
+    """k(z, z) − k(z)ᵀ(K + n·ridge·W⁻¹)⁻¹k(z) for each new point z, on the device of x."""
+    n, roots = len(x), None if weights is None else weights.sqrt()[:, None]
+    roomy = solver_bytes(n, x.dtype, ridge) + 24 * n * n < 0.8 * memory.free_bytes(x.device)
+    solver = NestedSolver(_weighted(kernel(x), roots), ridge) if roomy else None
+    triangle = None if roomy else _triangle(kernel, x, ridge, roots)
+    out = new.new_empty(len(new), dtype=torch.float64, device=x.device)
+    # The solver factorises anew for each batch, which is little beside a batch of n points.
+    for rows in spans(len(new), max(n, DEFAULT_MEMORY // (8 * n)) if roomy else STRIP_HEIGHT // 4):
+        points = new[rows].to(x.device)
+        cross = kernel(x, points).double() * (1 if roots is None else roots)
+        if solver is not None:
+            (explained,) = solver.explained(cross, [n])
+        elif triangle is not None:
+            explained = (cross * triangle.solve(cross, [n])[:, 0]).sum(0)
+        out[rows] = kernel.diag(points) - explained
+    return out.clamp_(min=0)
+
+
+@torch.no_grad()
+def projected_coefficients(
+    kernel: Kernel, x: Tensor, y: Tensor, ridge: float, weights: Tensor, centres: Tensor
+) -> Tensor:
+    """The best fit to all of x among the sums of kernels on m centres: Nyström's method.
+
+    It takes time n·m² and memory m², where the exact fit takes n³ and n².
+    """
+    values, vectors = eigh(kernel(centres).double())
+    kept = values > len(centres) * torch.finfo(centres.dtype).eps * values[-1]
+    basis = vectors[:, kept] * values[kept].rsqrt()
+    normal, right = basis.new_zeros((basis.shape[1],) * 2), y.new_zeros(basis.shape[1], y.shape[1])
+    for rows in spans(len(x), STRIP_HEIGHT):
+        roots = weights[rows, None].sqrt()
+        features = roots * double_matmul(kernel(x[rows], centres), basis)
+        normal.addmm_(features.T, features)
+        right.addmm_(features.T, roots * y[rows])
+    (solution,) = NestedSolver(normal, ridge * len(x) / len(normal)).solve(right, [len(normal)])
+    return basis @ solution
 
 
 def lower_strip(kernel: Kernel, x: Tensor, rows: slice) -> Tensor:
@@ -87,3 +164,23 @@ def solver_bytes(n: int, dtype: torch.dtype, ridge: float) -> int:
     """The memory of an n×n Gram matrix, its factor, and the float64 copy between them if any."""
     copied = dtype != torch.float64 or ridge > 0
     return n * n * (dtype.itemsize + 8 + 8 * copied)
+
+
+def _weighted(strip: Tensor, roots: Tensor | None) -> Tensor:
+    """A lower strip of K, or all of it, turned in place into that of √W K √W."""
+    if roots is None:
+        return strip
+    height, stop = strip.shape
+    return strip.mul_(roots[stop - height : stop]).mul_(roots[:stop].T)
+
+
+@torch.no_grad()
+def _triangle(kernel: Kernel, x: Tensor, ridge: float, roots: Tensor | None) -> Triangle:
+    memory.require(
+        triangle_bytes(len(x)) + 3 * x.nbytes,
+        x.device,
+        f"Regression on {len(x):,} points",
+        "Use fewer points: the memory grows as their square.",
+    )
+    strips = (lower_strip(kernel, x, rows) for rows in spans(len(x), STRIP_HEIGHT))
+    return Triangle((_weighted(strip, roots) for strip in strips), len(x), ridge)

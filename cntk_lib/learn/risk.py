@@ -14,6 +14,7 @@ from cntk_lib.compute.inputs import (
     Device,
     as_device,
     as_points,
+    as_tensor,
     as_training_set,
     home_of,
     non_negative,
@@ -49,6 +50,7 @@ class RidgePath:
     A single repeated example drives KARE to zero with the ridge. ``merge_copies`` prevents this:
     points that the kernel cannot tell apart, if their labels all agree, become one point of
     greater weight. The predictions stay the same, and the estimates are for points not yet seen.
+    ``weights`` (n,) does the same by hand: a point of weight 2 stands for two copies.
 
     >>> from cntk_lib import Laplace
     >>> path = RidgePath(Laplace(), [0.0, 0.1, 1.0, 1.1], [1, 1, -1, -1])
@@ -68,11 +70,15 @@ class RidgePath:
         device: Device = None,
         *,
         merge_copies: bool = False,
+        weights: ArrayLike = None,
     ) -> None:
         self.kernel = as_kernel(kernel, "kernel")
         self._home = home_of(x)
         x, y = as_training_set(x, y, as_device(device))
-        self._n, self._outputs = len(x), y.shape[1:]
+        weights = y.new_ones(len(y)) if weights is None else as_tensor(weights, "weights").to(y)
+        if weights.shape != (len(y),) or (weights <= 0).any():
+            raise ValueError(f"weights must be {len(y)} numbers above zero")
+        self._n, self._outputs = float(weights.sum()), y.shape[1:]
         memory.require(
             8 * 5 * len(x) ** 2,
             x.device,
@@ -81,8 +87,9 @@ class RidgePath:
         )
         gram, y = kernel(x), y.reshape(len(y), -1)
         stand_ins = _stand_ins(gram, y) if merge_copies else torch.arange(len(x), device=x.device)
-        rows, counts = stand_ins.unique(return_counts=True)
-        self._x, self._roots = x[rows], counts.double().sqrt()[:, None]
+        rows, place = stand_ins.unique(return_inverse=True)
+        totals = weights.new_zeros(len(rows)).index_add_(0, place, weights)
+        self._x, self._roots = x[rows], totals.sqrt()[:, None]
         epsilon = torch.finfo(gram.dtype).eps
         gram = (gram[rows[:, None], rows] if len(rows) < len(x) else gram).double()
         gram = gram * (self._roots / self._n)
@@ -112,6 +119,15 @@ class RidgePath:
         weights = shifted[..., :1] / shifted
         residuals = self._solve(weights) / (weights @ self._squares.T)[..., None]
         return (residuals.square().mean(-1).sum(-1) / self._n).to(self._home)
+
+    def left_out(self, ridge: float) -> tuple[Tensor, Tensor]:
+        """At each point, of a fit to all the others: y − f, and the Gaussian process's variance."""
+        shifted = self._shifted(ridge)
+        weights = shifted[0] / shifted
+        diagonal = self._squares @ weights
+        residuals = self._solve(weights) / (diagonal[:, None] * self._roots)
+        variances = (shifted[0] / diagonal - ridge).clamp(min=0) * self._n / self._roots[:, 0] ** 2
+        return residuals.reshape(-1, *self._outputs).to(self._home), variances.to(self._home)
 
     def log_likelihood(self, ridge: ArrayLike) -> Tensor:
         """log N(y; 0, a·(K + n·ridge·I)) per label, at the amplitude a that makes it largest.

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from cntk_lib.compute.inputs import ArrayLike, Device
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.learn.labels import as_numbers
 from cntk_lib.learn.risk import RidgePath, as_ridges
 
 #: The sign that makes each criterion a thing to minimise.
@@ -41,12 +42,13 @@ def select(
     x: ArrayLike,
     y: ArrayLike,
     ridges: ArrayLike = None,
-    criterion: str = "kare",
+    criterion: str = "leave_one_out",
     device: Device = None,
+    task: str | None = None,
 ) -> Selection:
     """The kernel and ridge with the least estimated risk, at one eigendecomposition a kernel.
 
-    ``criterion`` is "kare", "leave_one_out" or "log_likelihood", as in `RidgePath`. Without
+    ``criterion`` is "leave_one_out", "kare" or "log_likelihood", as in `RidgePath`. Without
     ``ridges``, each kernel gets fifty that span its own eigenvalues. Copies of one example are
     held out together, so that they cannot vouch for each other.
 
@@ -60,14 +62,14 @@ def select(
     >>> best.kernel, best.risk < 1e-6
     (Gaussian(bandwidth=1.0), True)
     """
-    if not isinstance(criterion, str) or criterion not in CRITERIA:
-        raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {criterion!r}")
+    criterion = as_criterion(criterion)
     listed = list(kernels) if isinstance(kernels, Iterable) else [kernels]
     if not (listed := [as_kernel(kernel, "each of kernels") for kernel in listed]):
         raise ValueError("kernels is empty")
     grid = None if ridges is None else as_ridges(ridges, "ridges").reshape(-1)
+    y = as_numbers(y, task)
     ranking = [
-        _at_best_ridge(RidgePath(kernel, x, y, device, merge_copies=True), grid, criterion)
+        at_best_ridge(RidgePath(kernel, x, y, device, merge_copies=True), grid, criterion)
         for kernel in listed
     ]
     ranking.sort(key=lambda candidate: CRITERIA[criterion] * getattr(candidate, criterion))
@@ -76,7 +78,13 @@ def select(
     return Selection(best.kernel, best.ridge, risk, ranking)
 
 
-def _at_best_ridge(path: RidgePath, ridges: Tensor | None, criterion: str) -> Candidate:
+def as_criterion(criterion: str) -> str:
+    if not isinstance(criterion, str) or criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {criterion!r}")
+    return criterion
+
+
+def at_best_ridge(path: RidgePath, ridges: Tensor | None, criterion: str) -> Candidate:
     ridges = path.ridges if ridges is None else ridges
     losses = CRITERIA[criterion] * getattr(path, criterion)(ridges)
     ridge = float(ridges[int(losses.argmin())])

@@ -7,7 +7,6 @@ import torch
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.svm import SVC
-from sklearn.utils import column_or_1d
 from torch import Tensor
 
 from cntk_lib.compute import memory
@@ -15,7 +14,7 @@ from cntk_lib.compute.factorise import double_matmul
 from cntk_lib.compute.inputs import ArrayLike, Device, home_of, positive
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.curves import OnDemand, Row, block, split
-from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu
+from cntk_lib.learn.estimator import KernelEstimator, classes_of, labels_like, like, on_cpu
 
 TOLERANCE = 1e-4  # the solver stops once no margin condition is broken by more than this
 _MOST_STEPS = 10**7  # with a huge C and classes that overlap, it might otherwise never stop
@@ -55,7 +54,11 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
         """Learn the class labels y (n,) of the points x (n, ...)."""
         C, home = positive(self.C, "C"), home_of(x)
         x, kernel = self._training_points(x, y)
-        classes, codes = _classes(y, len(x))
+        classes, codes = classes_of(y, "KernelRidge")
+        if len(codes) != len(x):
+            raise ValueError(
+                f"y must have shape ({len(x)},), one label for each row, not {codes.shape}"
+            )
         require_solver_memory(len(x), x)
         gram = kernel(x)
         winners = [1] if len(classes) == 2 else range(len(classes))
@@ -78,38 +81,12 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
         """The labels (m,): a tensor if x is one and they are numbers, else an array."""
         scores = on_cpu(self.decision_function(x))
         labels = self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
-        if isinstance(x, Tensor) and labels.dtype.kind in "biuf":
-            return torch.from_numpy(labels).to(x.device)
-        return labels
+        return labels_like(x, labels)
 
     def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
         """The fraction of the labels y that are predicted correctly."""
         found = on_cpu(self.predict(x))
         return accuracy_score(on_cpu(y), found, sample_weight=on_cpu(sample_weight))
-
-
-def _classes(y: ArrayLike, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes, and the position of each label among them."""
-    try:
-        labels = column_or_1d(on_cpu(y), warn=True)
-        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels != labels
-        classes, codes = np.unique(labels, return_inverse=True)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"y must be a flat list of labels that can be sorted: {error}") from None
-    if labels.shape != (n,):
-        raise ValueError(f"y must have shape ({n},), one label for each row, not {labels.shape}")
-    if len(bad := np.flatnonzero(missing | np.ma.getmask(y).ravel())):
-        raise ValueError(f"y has a NaN or infinite value in row {bad[0]}")
-    if len(classes) < 2:
-        raise ValueError(
-            f"y needs two classes or more, but has one class: every label is {classes[0]}"
-        )
-    if labels.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any():
-        raise ValueError(
-            f"Unknown label type: y has {len(classes)} different values, not all whole, so it "
-            "looks continuous; KernelRidge learns real numbers"
-        )
-    return classes, codes
 
 
 def require_solver_memory(n: int, x: Tensor) -> None:

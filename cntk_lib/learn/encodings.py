@@ -1,0 +1,160 @@
+"""How one column of a table becomes coordinates: numbers, dates, categories or words."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+_GAPS = ["", "?", "-", "na", "n/a", "nan", "null"]
+_TRUTH = {"true": "1", "false": "0"}
+_MOST_LEVELS = 200
+_MOST_WORDS = 100
+_FEW = 10  # fewer values than this say too little about a column's range
+_DAY = pd.Timedelta(days=1)
+_CYCLES = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}  # in days
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """One spelling for each value, and "" for a gap: 1.0, "1" and True are alike, as are cases."""
+    text = column.astype(object).where(column.notna(), "").map(str).astype(object)
+    text = text.str.strip().str.casefold().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
+    return text.replace(_TRUTH | dict.fromkeys(_GAPS, ""))
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Float64 with NaN for gaps. Anything else raises `ValueError`."""
+    if types.is_timedelta64_dtype(column):
+        column = column / _DAY
+    if types.is_numeric_dtype(column) and not types.is_complex_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    text = as_text(column)
+    return _checked(column, text, pd.to_numeric(text, errors="coerce"), "a number")
+
+
+def as_days(column: pd.Series) -> np.ndarray:
+    """Days since 1970, from dates or ISO 8601 text. Anything else raises `ValueError`."""
+    text = as_text(column).str.upper()
+    dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    return _checked(column, text, (dates - pd.Timestamp(0, tz="UTC")) / _DAY, "a date")
+
+
+def _checked(column: pd.Series, text: pd.Series, parsed: pd.Series, what: str) -> np.ndarray:
+    if len(bad := np.flatnonzero(parsed.isna() & (text != ""))):
+        raise ValueError(
+            f"column {column.name!r} has {str(column.iloc[bad[0]])[:40]!r} in row {bad[0]} "
+            f"(from 0), where {what} is expected"
+        )
+    return parsed.to_numpy(np.float64, na_value=np.nan)
+
+
+def gap_code(values: np.ndarray) -> float | None:
+    """A value such as −999, −200 or 9999 that lies apart from all the others, and means a gap."""
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    if len(distinct) < 3:
+        return None
+    for end, rest in [(0, distinct[1:]), (-1, distinct[:-1])]:
+        code, text = float(distinct[end]), f"{distinct[end]:.10g}"
+        nines = re.fullmatch(r"-?99+(\.9+)?", text)
+        if nines or (re.fullmatch(r"-\d00+", text) and counts[end] > 1):
+            apart = np.abs(rest - code).min()
+            far = apart > np.ptp(rest) * (1 if len(rest) >= _FEW else 5)
+            only_negative = code < 0 <= rest[0] and len(rest) >= _FEW
+            if far or (only_negative and apart > 5 * np.median(np.diff(rest))):
+                return code
+    return None
+
+
+@dataclass
+class Number:
+    """The value, with the median for a gap; and if training rows had gaps, 1 where there is one."""
+
+    median: float
+    flagged: bool
+    code: float | None = None
+
+    @staticmethod
+    def fit(values: np.ndarray, code: float | None = None) -> "Number":
+        known = values[~np.isnan(values) & (values != code)]
+        return Number(float(np.median(known)), len(known) < len(values), code)
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        return self.filled(as_numbers(column), column.name)
+
+    def filled(self, values: np.ndarray, name: object) -> np.ndarray:
+        if len(bad := np.flatnonzero(np.isinf(values))):
+            raise ValueError(f"column {name!r} is infinite in row {bad[0]} (from 0)")
+        gaps = np.isnan(values) | (values == self.code)
+        return np.column_stack([np.where(gaps, self.median, values), *[gaps] * self.flagged])
+
+
+@dataclass
+class Date(Number):
+    """The time in days, and its place in each cycle that the training rows go round twice."""
+
+    cycles: tuple[str, ...] = ()
+
+    @staticmethod
+    def fit(values: np.ndarray, code: float | None = None) -> "Date":
+        known, base = values[~np.isnan(values)], Number.fit(values)
+        cycles = tuple(
+            name
+            for name, days in _CYCLES.items()
+            if np.ptp(known) >= 2 * days and np.ptp(known % days) > days / 4
+        )
+        return Date(base.median, base.flagged, None, cycles)
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        days = self.filled(as_days(column), column.name)
+        angles = [2 * math.pi * days[:, 0] / _CYCLES[name] for name in self.cycles]
+        # Rounded, or a quarter turn would give 6e-17 and count as a value of its own.
+        waves = [wave(angle).round(9) for angle in angles for wave in (np.cos, np.sin)]
+        return np.column_stack([days, *waves])
+
+
+@dataclass
+class Category:
+    """1 for the row's category and 0 for the others, so a new category is all zeros."""
+
+    levels: list[str]
+
+    @staticmethod
+    def fit(text: pd.Series) -> "Category":
+        return Category(_commonest(Counter(text), _MOST_LEVELS))
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        codes = pd.Index(self.levels, dtype=object).get_indexer(as_text(column))
+        return codes[:, None] == np.arange(len(self.levels))
+
+
+@dataclass
+class Words:
+    """For each of the commonest words, 1 if the text has it."""
+
+    words: list[str]
+
+    @staticmethod
+    def fit(text: pd.Series) -> "Words":
+        counts = Counter(word for each in text for word in _words(each))
+        least = max(3, len(text) // 200)
+        shared = {word: count for word, count in counts.items() if least <= count < len(text)}
+        return Words(_commonest(shared, _MOST_WORDS))
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        rows = [[word in found for word in self.words] for found in map(_words, as_text(column))]
+        return np.array(rows, bool).reshape(len(column), len(self.words))
+
+
+Encoding = Number | Date | Category | Words
+
+
+def _words(text: str) -> set[str]:
+    """Runs of letters that stand alone: those inside a serial number are no words."""
+    return set(re.findall(r"\b[^\W\d_]{2,}\b", text))
+
+
+def _commonest(counts: dict[str, int], most: int) -> list[str]:
+    return sorted(counts, key=lambda each: (-counts[each], each))[:most]

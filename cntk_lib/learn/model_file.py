@@ -1,0 +1,160 @@
+"""The saved model: an .npz file of plain arrays, one of which is a header in JSON."""
+
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cntk_lib.compute import memory
+from cntk_lib.compute.files import write_together
+from cntk_lib.compute.inputs import Device, non_negative, whole
+from cntk_lib.kernels.base import Kernel
+from cntk_lib.kernels.groups import Shifts
+from cntk_lib.kernels.isotropic import ReluNTK, ShiftAveraged
+from cntk_lib.learn.columns import Columns
+from cntk_lib.learn.encodings import Category, Date, Number, Words
+from cntk_lib.learn.scaling import Scaling
+from cntk_lib.learn.search import FAMILIES, Trial, named_kernel
+from cntk_lib.learn.tuned import KernelClassifier, KernelRegressor, TunedEstimator
+
+FORMAT, FORMAT_VERSION = "cntk-lib model", 1
+_ENCODINGS = {"number": Number, "date": Date, "category": Category, "words": Words}
+_TENSORS = {
+    "regression": ("x_fit", "weights", "dual_coef", "intercept", "amplitude"),
+    "classification": ("x_fit", "weights", "dual_coef", "intercept", "slope", "offsets"),
+}
+_SCALING = ("centre", "factor", "origin", "knee")
+_PLAIN = ("rows", "error", "baseline", "notes", "about")
+_BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def save_model(model: TunedEstimator, path: str | os.PathLike[str]) -> None:
+    task = "classification" if isinstance(model, KernelClassifier) else "regression"
+    kinds = {kind: name for name, kind in _ENCODINGS.items()}
+    encodings = model.columns_.encodings.items()
+    name, bandwidth = _named(model.kernel_, model.x_fit_.ndim)
+    header = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "task": task,
+        "kernel": name,
+        "bandwidth": bandwidth,
+        "ranking": [asdict(trial) for trial in model.ranking_],
+        "columns": vars(model.columns_)
+        | {"encodings": [[name, kinds[type(each)], asdict(each)] for name, each in encodings]},
+        "options": {"keep": model.keep, "sample": model.sample, "seed": model.seed},
+        **{name: getattr(model, f"{name}_") for name in _PLAIN},
+    }
+    arrays = {name: getattr(model, f"{name}_").cpu().numpy() for name in _TENSORS[task]}
+    arrays |= {name: getattr(model.scaling_, name).cpu().numpy() for name in _SCALING}
+    if isinstance(model, KernelClassifier):
+        classes = model.classes_
+        arrays["classes"] = np.array(classes.tolist()) if classes.dtype == object else classes
+        if arrays["classes"].dtype == object:
+            raise ValueError("only classes that are numbers or text can be saved")
+    text = json.dumps(header, default=_plain)
+    content = io.BytesIO()
+    np.savez_compressed(content, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+    write_together({Path(path): content.getvalue()})
+
+
+def load_model(
+    path: str | os.PathLike[str], device: Device = None
+) -> KernelRegressor | KernelClassifier:
+    """The model that its ``save``, or ``cntk-lib fit``, wrote. No code in the file is ever run.
+
+    It predicts on ``device``. Its arguments are the setting that was chosen, so a new `fit`
+    keeps that setting. A damaged, foreign or newer file raises `ValueError`.
+    """
+    arrays = _read(Path(path))
+    try:
+        header = json.loads(arrays["header"].tobytes())
+        version = header["format_version"] if header["format"] == FORMAT else None
+    except (KeyError, TypeError, ValueError):
+        version = None
+    if not isinstance(version, int):
+        raise ValueError(f"{path} is not a model that cntk-lib saved")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} is a model of format {version}, and this cntk-lib reads up to format "
+            f"{FORMAT_VERSION}: upgrade cntk-lib"
+        )
+    try:
+        return _rebuilt(header, arrays, device)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged: it lacks {error}") from None
+    except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}") from None
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise ValueError(f"{path} is not a model that cntk-lib saved: it is no .npz file")
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                if "header" not in archive:
+                    return {}
+                size = sum(each.file_size for each in archive.zip.infolist())
+                memory.require(2 * size, torch.device("cpu"), str(path), "Free some memory.")
+                return {name: np.asarray(archive[name]) for name in archive}
+        except _BROKEN as error:
+            raise ValueError(f"{path} is damaged or cut short: {error}") from None
+
+
+def _rebuilt(
+    header: dict[str, Any], arrays: dict[str, np.ndarray], device: Device
+) -> KernelRegressor | KernelClassifier:
+    task, ranking = header["task"], [Trial(**trial) for trial in header["ranking"]]
+    setting = header["kernel"], header["bandwidth"], ranking[0].ridge, ranking[0].scaling
+    kind = KernelClassifier if task == "classification" else KernelRegressor
+    model = kind(*setting, **header["options"], device=device)
+    tensors = {name: torch.from_numpy(arrays[name]).double() for name in _TENSORS[task] + _SCALING}
+    if bad := [name for name, each in tensors.items() if not each.isfinite().all()]:
+        raise ValueError(f"{bad[0]} is not finite")
+    vars(model).update({f"{name}_": tensors[name] for name in _TENSORS[task]})
+    vars(model).update({f"{name}_": header[name] for name in _PLAIN})
+    columns = header["columns"]
+    encodings = {name: _ENCODINGS[kind](**fields) for name, kind, fields in columns["encodings"]}
+    model.columns_ = Columns(**columns | {"shape": tuple(columns["shape"]), "encodings": encodings})
+    model.scaling_ = Scaling(ranking[0].scaling, *(tensors[name] for name in _SCALING))
+    model.kernel_ = named_kernel(header["kernel"], header["bandwidth"], model.x_fit_.ndim)
+    model.ranking_ = ranking
+    non_negative(ranking[0].ridge, "its ridge"), whole(model.rows_, "its number of rows")
+    if isinstance(model, KernelClassifier):
+        model.classes_ = arrays["classes"]
+        outputs = {len(model.classes_), len(model.offsets_)}
+    else:
+        outputs = {math.prod(model.amplitude_.shape)}
+    n, width = model.dual_coef_.shape
+    point = model.scaling_(torch.from_numpy(model.columns_.blank()))
+    agree = outputs | {len(model.intercept_)} == {width} and model.weights_.shape == (n,)
+    if not agree or model.x_fit_.shape != (n, *point.shape[1:]):
+        raise ValueError("the shapes of its arrays do not agree")
+    return model
+
+
+def _named(kernel: Kernel, ndim: int) -> tuple[str, float]:
+    """The inverse of `named_kernel`."""
+    shifted = isinstance(kernel, ShiftAveraged) and kernel.group == Shifts(min(2, ndim - 1))
+    base: Any = vars(kernel)["base"] if shifted else kernel
+    for name, family in FAMILIES.items():
+        if type(base) is family:
+            return "conv-" * shifted + name, float(
+                base.bias if family is ReluNTK else base.bandwidth
+            )
+    raise ValueError(
+        f"a file holds no code, so only the kernels that have a name can be saved, not {kernel!r}"
+    )
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else list(value)

@@ -1,0 +1,314 @@
+"""Choose a scaling, a kernel, its bandwidth and a ridge, from the training set alone."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cntk_lib.compute import memory
+from cntk_lib.compute.inputs import (
+    ArrayLike,
+    Device,
+    as_device,
+    as_training_set,
+    home_of,
+    positive,
+    whole,
+)
+from cntk_lib.kernels.base import Kernel
+from cntk_lib.kernels.groups import Shifts
+from cntk_lib.kernels.isotropic import Gaussian, Isotropic, Laplace, ReluNTK, median_distance
+from cntk_lib.learn.copies import groups
+from cntk_lib.learn.risk import RidgePath, as_ridges
+from cntk_lib.learn.scaling import Scaling
+from cntk_lib.learn.selection import CRITERIA, as_criterion, at_best_ridge
+
+FAMILIES = {"laplace": Laplace, "gaussian": Gaussian, "ntk": ReluNTK}
+KERNELS = (*FAMILIES, *(f"conv-{name}" for name in FAMILIES))
+# In median distances: where the search for a bandwidth starts, and the factor between its steps.
+_STARTS = {"laplace": (2, 3), "gaussian": (1, 2), "ntk": (1, 3)}
+_GAIN = 0.003  # the share of the error that a further step, or a further scaling, must save
+_MOST_WEIGHTED = 500  # columns; nor may they outnumber a quarter of the rows
+
+
+def named_kernel(name: str, bandwidth: float, ndim: int) -> Kernel:
+    """One of `KERNELS`, for data x with this many axes. The NTK's bandwidth is its bias."""
+    base = FAMILIES[_checked(name).removeprefix("conv-")](bandwidth)
+    return base.averaged(Shifts(min(2, ndim - 1))) if name.startswith("conv-") else base
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting at its best ridge, and the three scores of `RidgePath` there.
+
+    A kernel that was given as an object is named by its ``repr``, and has no bandwidth here.
+    """
+
+    scaling: str
+    kernel: str
+    bandwidth: float | None
+    ridge: float
+    kare: float
+    leave_one_out: float
+    log_likelihood: float
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Points in which each set of copies has become one, with their mean and total weight."""
+
+    x: Tensor
+    y: Tensor
+    weights: Tensor
+    #: The variance of the labels among each point's copies.
+    scatter: Tensor
+
+    @staticmethod
+    def merged(x: Tensor, y: Tensor, weights: Tensor) -> "Examples":
+        _, *found = np.unique(groups(x, y), return_index=True, return_inverse=True)
+        first, group = (torch.from_numpy(each).to(x.device) for each in found)
+        if len(first) == len(x):
+            return Examples(x, y, weights, torch.zeros_like(y))
+        totals = weights.new_zeros(len(first)).index_add_(0, group, weights)
+
+        def mean(values: Tensor) -> Tensor:
+            """Taken from the first copy, so that equal values stay exactly as they are."""
+            flat, shares = values.flatten(1), (weights / totals[group]).to(values)[:, None]
+            means = flat[first].index_add_(0, group, shares * (flat - flat[first[group]]))
+            return means.view(-1, *values.shape[1:])
+
+        return Examples(mean(x), mean(y), totals, mean((y - mean(y)[group]).square()))
+
+    def rows(self, rows: Tensor) -> "Examples":
+        return Examples(*(each[rows.to(each.device)] for each in vars(self).values()))
+
+    def to(self, device: torch.device) -> "Examples":
+        return Examples(*(each.to(device) for each in vars(self).values()))
+
+    def mean(self, values: Tensor) -> Tensor:
+        return self.weights @ values / self.weights.sum()
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The winner of `choose`. Its ``kernel`` is for the points ``scaling(x)``."""
+
+    scaling: Scaling
+    kernel: Kernel
+    #: Every setting that was tried, best first.
+    ranking: list[Trial]
+    notes: list[str]
+    #: The examples that it was scored on; and at each, with that one left out, the label less
+    #: the prediction, and the variance of the Gaussian process.
+    examples: Examples
+    residuals: Tensor
+    variances: Tensor
+
+    @property
+    def best(self) -> Trial:
+        return self.ranking[0]
+
+
+@torch.no_grad()
+@memory.guarded()
+def choose(
+    x: ArrayLike,
+    y: ArrayLike,
+    kernel: str | Kernel | Iterable[str | Kernel] | None = None,
+    bandwidth: ArrayLike = None,
+    ridge: ArrayLike = None,
+    scaling: str | Iterable[str] | None = None,
+    *,
+    weights: Tensor | None = None,
+    criterion: str = "leave_one_out",
+    sample: int = 2000,
+    seed: int = 0,
+    steps: int = 10,
+    device: Device = None,
+) -> Choice:
+    """The setting with the least estimated error on points x (n, ...) and labels y less their mean.
+
+    Each of the four settings is one value, a list to try, or None. Then the scalings are compared
+    on the first kernel, and each kernel's bandwidth moves from near the median distance for as
+    long as that helps, by up to ``steps`` steps. That takes about a dozen eigendecompositions, of
+    at most ``sample`` points. Copies are held out together. The ridges are for all n points, and
+    passing the best `Trial`'s values back gives the same model.
+
+    >>> x = np.random.default_rng(0).random((80, 2))
+    >>> best = choose(x * [1, 1000], np.sin(6 * x[:, 0])).best
+    >>> best.kernel, best.scaling, best.leave_one_out < 1e-4
+    ('gaussian', 'weighted', True)
+    """
+    home, sample = home_of(x), whole(sample, "sample", 2)
+    x, y = as_training_set(x, y, as_device(device))
+    weights = y.new_ones(len(y)) if weights is None else weights.to(y)
+    kernels = _listed(kernel, "kernel") or KERNELS[: 4 if x.ndim > 2 else 3]
+    kernels = [each if isinstance(each, Kernel) else _checked(each) for each in kernels]
+    bandwidths = [positive(each, "bandwidth") for each in _listed(bandwidth, "bandwidth")]
+    if bandwidths and any(isinstance(each, Kernel) for each in kernels):
+        raise ValueError("a Kernel has its own bandwidth: give the kernel by name, or no bandwidth")
+    everything = Examples.merged(x, y.reshape(len(y), -1), weights)
+    distinct, notes = len(everything.x), []
+    examples = everything
+    if distinct < len(x):
+        notes.append(f"{len(x) - distinct:,} rows copy others, and were held out with them")
+    if distinct > sample:
+        order = np.random.default_rng(whole(seed, "seed", 0)).permutation(distinct)
+        examples = everything.rows(torch.from_numpy(order[:sample]))
+        notes.append(f"the settings were compared on a random sample of {sample:,} points")
+    ridges = None if ridge is None else as_ridges(ridge, "ridge").reshape(-1)
+    search = _Search(everything, examples, bandwidths, ridges, as_criterion(criterion))
+    for symmetric in dict.fromkeys(search.symmetric(each) for each in kernels):
+        alike = [each for each in kernels if search.symmetric(each) == symmetric]
+        for name in _listed(scaling, "scaling") or [search.best_scaling(alike[0])]:
+            for each in alike:
+                search.climb(name, each, whole(steps, "steps", 0))
+    ranking = sorted(search.results.values(), key=lambda result: result.loss)
+    best = ranking[0]
+    return Choice(
+        best.scaling.to(home),
+        best.kernel,
+        [result.trial for result in ranking],
+        notes,
+        examples.to(home),
+        *(each.to(home) for each in best.left_out),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Result:
+    trial: Trial
+    #: The logarithm of an error, whichever the criterion.
+    loss: float
+    scaling: Scaling
+    kernel: Kernel
+    left_out: tuple[Tensor, Tensor]
+
+
+class _Search:
+    """Scores each setting once. Scalings are learnt from ``everything``, and tried on a sample."""
+
+    def __init__(
+        self,
+        everything: Examples,
+        sample: Examples,
+        bandwidths: list[float],
+        ridges: Tensor | None,
+        criterion: str,
+    ) -> None:
+        self.everything, self.sample = everything, sample
+        self.bandwidths, self.ridges, self.criterion = bandwidths, ridges, criterion
+        self.scalings: dict[tuple[str, bool], tuple[Scaling, Tensor, float]] = {}
+        self.results: dict[tuple[str, str | int, float | None], _Result] = {}
+
+    def symmetric(self, kernel: str | Kernel) -> bool:
+        """Whether the kernel may rely on all coordinates being scaled alike."""
+        if self.sample.x.ndim > 2:
+            return True
+        return "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
+
+    def best_scaling(self, kernel: str | Kernel) -> str:
+        def better(first: str, second: str) -> str:
+            one, other = (self.start(name, kernel) for name in (first, second))
+            return second if other < one - _GAIN else first
+
+        if self.symmetric(kernel):
+            return better("none", "standard")
+        n, width = self.everything.x.shape
+        base = better("standard", "log") if self.scaled("log", kernel)[0].knee.any() else "standard"
+        if 1 < width <= min(_MOST_WEIGHTED, n / 4):
+            base = better(base, "log-weighted" if base == "log" else "weighted")
+        return better(base, "none")
+
+    def start(self, scaling: str, kernel: str | Kernel) -> float:
+        """The loss before any step, or the least among the bandwidths that were given."""
+        if isinstance(kernel, Kernel):
+            return self.loss(scaling, kernel, None)
+        bandwidths = self.bandwidths or [self.bandwidth(scaling, kernel, 0)]
+        return min(self.loss(scaling, kernel, each) for each in bandwidths)
+
+    def climb(self, scaling: str, kernel: str | Kernel, steps: int) -> None:
+        """Step outwards until the best bandwidth is not at an edge, or the gains have died out."""
+        least = self.start(scaling, kernel)
+        if isinstance(kernel, Kernel) or self.bandwidths or not steps:
+            return
+        for direction in (1, -1):
+            for step in range(1, steps + 1):
+                loss = self.loss(scaling, kernel, self.bandwidth(scaling, kernel, direction * step))
+                if loss > least - _GAIN:
+                    break
+                least = loss
+            if step > 1:
+                return
+
+    def bandwidth(self, scaling: str, kernel: str, step: int) -> float:
+        first, factor = _STARTS[kernel.removeprefix("conv-")]
+        return _short(self.scaled(scaling, kernel)[2] * first * factor**step)
+
+    def scaled(self, name: str, kernel: str | Kernel) -> tuple[Scaling, Tensor, float]:
+        """The scaling, the scaled sample, and its median distance."""
+        if (key := (name, self.symmetric(kernel))) not in self.scalings:
+            scaling = Scaling.fit(name, self.everything.x, self.everything.y, key[1])
+            x = scaling(self.sample.x)
+            self.scalings[key] = scaling, x, median_distance(x)
+        return self.scalings[key]
+
+    def loss(self, scaling: str, kernel: str | Kernel, bandwidth: float | None) -> float:
+        key = scaling, kernel if isinstance(kernel, str) else id(kernel), bandwidth
+        if key not in self.results:
+            self.results[key] = self._tried(scaling, kernel, bandwidth)
+        return self.results[key].loss
+
+    def _tried(self, name: str, given: str | Kernel, bandwidth: Any) -> _Result:
+        (scaling, x, _), sample = self.scaled(name, given), self.sample
+        kernel = named_kernel(given, bandwidth, x.ndim) if isinstance(given, str) else given
+        y = sample.y - sample.mean(sample.y)
+        path = RidgePath(kernel, x, y, x.device, weights=sample.weights)
+        # n·ridge is the variance of the noise, which is the same in the sample as in the whole.
+        share = float(sample.weights.sum() / self.everything.weights.sum())
+        ridges = self.ridges
+        if ridges is None:
+            ridges = as_ridges([_short(each) for each in (path.ridges * share).tolist()], "ridge")
+        found = at_best_ridge(path, ridges / share, self.criterion)
+        # Weights that were fitted to these labels flatter them. After Akaike, a parameter costs
+        # 2/n of the error; the prior holds the weights back, so each counts as half of one.
+        flattery = x[0].numel() / len(self.everything.x) * name.endswith("weighted")
+        scatter, factor = float(sample.mean(sample.scatter).mean()), math.exp(min(flattery, 50))
+        trial = Trial(
+            scaling=name,
+            kernel=str(given),
+            bandwidth=bandwidth,
+            ridge=min(ridges.tolist(), key=lambda each: abs(each / share - found.ridge)),
+            kare=factor * found.kare + scatter,
+            leave_one_out=factor * found.leave_one_out + scatter,
+            log_likelihood=found.log_likelihood - flattery / 2,
+        )
+        score = getattr(trial, self.criterion)
+        loss = math.log(score + 1e-300) if CRITERIA[self.criterion] > 0 else -2 * score
+        residuals, variances = path.left_out(found.ridge)
+        return _Result(trial, loss, scaling, kernel, (residuals, variances))
+
+
+def _short(value: float) -> float:
+    """To three digits, so that a setting can be printed and typed in again exactly."""
+    return float(f"{value:.3g}")
+
+
+def _checked(name: str) -> str:
+    if name not in KERNELS:
+        raise ValueError(f"there is no kernel {name!r}; choose from {', '.join(KERNELS)}")
+    return name
+
+
+def _listed(values: Any, name: str) -> list[Any]:
+    if isinstance(values, np.ndarray | Tensor):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        return [] if values is None else [values]
+    if not (listed := list(values)):
+        raise ValueError(f"{name} is an empty list")
+    return listed
