@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 KERNELS = ("laplace", "gaussian", "ntk", "conv-laplace", "conv-gaussian", "conv-ntk")
+SCALINGS = ("none", "standard", "log", "weighted", "log-weighted")
 _DEVICE = "cpu, cuda or cuda:N; default: CUDA when there is one"
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
 _MEDIAN = "default: the median distance between points"
 
 
@@ -54,9 +56,11 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="cntk-lib",
-        description="Kernels and learning curves: on your own data, or in the book's experiments.",
+        description="Kernel models and learning curves, on your data or in the book's experiments.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_fit(commands)
+    _add_predict(commands)
     _add_curve(commands)
     _add_select(commands)
     _add_gram(commands)
@@ -68,7 +72,7 @@ def _add_curve(commands: Any) -> None:
     curve = _on_data(commands, "curve", "measure how fast the error falls, and forecast more data")
     _add_kernel(curve)
     add = curve.add_argument
-    add("--ridge", type=float, default=0.0, metavar="R", help="in K + n·R·I; default: 0")
+    add("--ridge", type=float, metavar="R", help="in K + n·R·I; default: chosen for each size")
     add("--sizes", type=whole_numbers, metavar="8,16,32", help="default: up to 4096, or all")
     add("--test-size", type=int, metavar="N", help="default: a fifth of the points, at most 1000")
     add("--repeats", type=int, default=8, metavar="N", help="random splits; default: 8")
@@ -88,25 +92,34 @@ def _add_curve(commands: Any) -> None:
 
 
 def _add_select(commands: Any) -> None:
-    select = _on_data(commands, "select", "rank kernels, bandwidths and ridges by KARE")
-    add = select.add_argument
-    add(
-        "--kernel",
-        type=names,
-        action="extend",
-        metavar="A,B",
-        help=f"among {', '.join(KERNELS)}; default: the first three, and conv-laplace on images",
-    )
-    add(
-        "--bandwidth",
-        type=numbers,
-        metavar="B,B",
-        help="for the NTKs, biases; default: the median distance times 1/4, 1/2, 1, 2 and 4",
-    )
-    add("--ridge", type=numbers, metavar="R,R", help="default: fifty across each spectrum")
-    add("--criterion", choices=["kare", "leave-one-out", "log-likelihood"], default="kare")
-    add("--sample", type=int, default=2000, metavar="N", help="points to use; default: 2000")
+    select = _on_data(commands, "select", "rank scalings, kernels, bandwidths and ridges")
+    _add_search(select)
+    criteria = ["leave-one-out", "kare", "log-likelihood"]
+    select.add_argument("--criterion", choices=criteria, default=criteria[0])
     _add_learning(select)
+
+
+def _add_fit(commands: Any) -> None:
+    fit = _on_data(commands, "fit", "choose a model, train it and save it")
+    _add_search(fit)
+    _add_learning(fit, "model.npz", "FILE")
+
+
+def _add_predict(commands: Any) -> None:
+    summary = "predict the label of each row with a saved model"
+    predict = commands.add_parser("predict", help=summary, description=summary.capitalize())
+    predict.set_defaults(action="predict:run")
+    add = predict.add_argument
+    add("model", type=Path, help="from 'cntk-lib fit', or an estimator's save")
+    _add_file(predict)
+    add("--uncertainty", action="store_true", help="add each prediction's deviation or probability")
+    add(
+        "--out",
+        type=Path,
+        default=Path("predictions.csv"),
+        metavar="FILE",
+        help="a .csv or .xlsx file; default: predictions.csv",
+    )
 
 
 def _add_gram(commands: Any) -> None:
@@ -117,21 +130,64 @@ def _add_gram(commands: Any) -> None:
     )
 
 
+def _add_file(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, help="a table (CSV, xlsx, ARFF, …), LIBSVM, .npy, .npz, IDX or images")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if in doubt")
+    add("--dates", choices=["dmy", "mdy"], help="what 01/02/2024 means, if in doubt")
+    add("--missing", **_REPEATED, metavar="MARK", help="one more mark of a gap; may repeat")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, if in doubt")
+    add("--device", help=_DEVICE)
+
+
 def _on_data(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     parser = commands.add_parser(name, help=summary, description=summary.capitalize())
     parser.set_defaults(action=f"{name}:run", task=None)
     add = parser.add_argument
-    add("file", type=Path, help="CSV, TSV, .npy, .npz, IDX, or a folder of folders of images")
-    add("--target", metavar="COLUMN", help="the labels' column, by name or number, or .npz array")
+    add("--target", metavar="COLUMN", help="the labels: a name, a number from 1, or 'last'")
     add("--labels", type=Path, metavar="FILE", help="the labels, in a file of their own")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="leave out; may repeat")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if in doubt")
+    add("--ignore", **_REPEATED, metavar="COLUMN", help="leave out; may repeat")
+    add("--keep", **_REPEATED, metavar="COLUMN", help="use, though it looks like an id or a label")
+    add("--categorical", **_REPEATED, metavar="COLUMN", help="take its cells for categories")
+    _add_file(parser)
     add("--shape", type=whole_numbers, metavar="28x28", help="the shape of one point")
-    add("--standardise", action="store_true", help="give each column mean 0 and variance 1")
-    add("--float32", action="store_true", help="compute the kernel in single precision")
-    add("--device", help=_DEVICE)
+    add("--resize", type=whole_numbers, metavar="32x32", help="bring images to this size")
+    scale = parser.add_mutually_exclusive_group().add_argument
+    if name == "gram":
+        scale("--scaling", choices=SCALINGS[:3], help="default: none")
+    else:
+        scale("--scaling", choices=SCALINGS, help="default: chosen, or none with --bandwidth")
+    scale(
+        *("--standardise", "--standardize"),
+        action="store_const",
+        const="standard",
+        dest="scaling",
+        help="the same as --scaling standard",
+    )
+    if name != "fit":
+        add("--float32", action="store_true", help="compute the kernel in single precision")
     add("--json", action="store_true", help="print the numbers as JSON, and nothing else")
     return parser
+
+
+def _add_search(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--kernel",
+        type=names,
+        action="extend",
+        metavar="A,B",
+        help=f"among {', '.join(KERNELS)}; default: the first three, and conv-laplace on images",
+    )
+    add(
+        "--bandwidth",
+        "--bias",
+        type=numbers,
+        metavar="B,B",
+        help="for the NTKs, biases; default: outwards from the median distance, while that helps",
+    )
+    add("--ridge", type=numbers, metavar="R,R", help="default: fifty across each spectrum")
+    add("--sample", type=int, default=2000, metavar="N", help="points to compare on; default: 2000")
 
 
 def _add_kernel(parser: argparse.ArgumentParser) -> None:
@@ -146,7 +202,7 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
     add("--bandwidth", "--bias", type=float, metavar="B", help=f"for the NTKs, the bias; {_MEDIAN}")
 
 
-def _add_learning(parser: argparse.ArgumentParser) -> None:
+def _add_learning(parser: argparse.ArgumentParser, out: str = "out", kind: str = "DIR") -> None:
     add = parser.add_argument
     add(
         "--task",
@@ -154,7 +210,7 @@ def _add_learning(parser: argparse.ArgumentParser) -> None:
         help="default: classification for text, or for up to 20 whole numbers",
     )
     add("--seed", type=int, default=0, help="default: 0")
-    add("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
+    add("--out", type=Path, default=Path(out), metavar=kind, help=f"default: {out}")
 
 
 # argparse quotes these three functions' names in its messages.

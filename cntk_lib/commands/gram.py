@@ -5,25 +5,71 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.lib import format as npy
 from torch import Tensor
 
+import cntk_lib as ck
 from cntk_lib.commands.job import Job
 from cntk_lib.compute.files import remove_abandoned, replacing
 from cntk_lib.compute.tiles import progress, spans
+from cntk_lib.data.spelling import listed, name_key
 from cntk_lib.kernels.base import Kernel
+from cntk_lib.learn.columns import Columns
+from cntk_lib.learn.scaling import Scaling
+from cntk_lib.learn.search import named_kernel
 
 BLOCK = 4096
+LABEL_NAMES = ("y", "label", "labels", "target", "class")
 
 
 def run(options: argparse.Namespace) -> None:
     path = options.out if options.out.suffix.lower() == ".npy" else options.out / "gram.npy"
     job = Job.start(options, [path], labelled=False)
-    kernel, record = job.chosen_kernel()
+    if isinstance(job.features, pd.DataFrame) and not (options.target or options.labels):
+        _leave_out_labels(job)
+    job.line_up()
+    x, name = torch.from_numpy(_points(job)), options.scaling or "none"
+    x = Scaling.fit(name, x, symmetric="conv-" in options.kernel)(x)
+    x = job.on_device(x, scaled=name != "none")
+    bandwidth = ck.median_distance(x) if options.bandwidth is None else options.bandwidth
+    kernel = named_kernel(options.kernel, bandwidth, x.ndim)
     with job.noting_warnings():
-        write_gram(kernel, job.x, path)
+        write_gram(kernel, x, path)
+    record = {"kernel": options.kernel, "bandwidth": bandwidth, "scaling": name}
     job.finish(record, [job.summary(), f"Wrote the Gram matrix of {kernel} to {path}"])
+
+
+def _leave_out_labels(job: Job) -> None:
+    keys = {name_key(name): name for name in job.features}
+    labels = [keys[key] for key in LABEL_NAMES if key in keys]
+    if {"x", "y", "z"} <= keys.keys():
+        labels.remove(keys["y"])
+    labels = [name for name in labels if name not in job.options.keep]
+    if "x" in keys and keys.get("y") in labels:
+        raise ValueError(
+            f"{job.options.file}: beside x, the column y may be a coordinate or the label; "
+            "give --keep y or --target y"
+        )
+    if labels and len(labels) < job.features.shape[1]:
+        job.features = job.features.drop(columns=labels)
+        job.notes.append(f"left out {listed(labels)}, as labels; --keep makes a coordinate of one")
+    elif not (job.options.ignore or job.options.keep):
+        job.notes.append("took no column for the labels; if there is one, name it with --target")
+
+
+def _points(job: Job) -> np.ndarray:
+    features, constants = job.features, []
+    if isinstance(features, pd.DataFrame):
+        # A model has no use for a constant, but the NTK depends on it.
+        fixed = [name for name, c in features.select_dtypes(float).items() if np.ptp(c.values) == 0]
+        constants, features = [features[fixed].to_numpy()], features.drop(columns=fixed)
+        if features.empty:
+            return constants[0].copy()
+    columns = Columns.fit(features, keep=job.options.keep)
+    job.notes += columns.notes
+    return np.hstack([columns.transform(features), *constants])
 
 
 @torch.no_grad()

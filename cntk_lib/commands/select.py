@@ -1,47 +1,48 @@
-"""``cntk-lib select``: rank kernels, bandwidths and ridges from the training data alone."""
+"""``cntk-lib select``: rank scalings, kernels, bandwidths and ridges from the training data."""
 
 import argparse
+from dataclasses import asdict
 
 import pandas as pd
-import torch
 
-import cntk_lib as ck
-from cntk_lib.cli import KERNELS
-from cntk_lib.commands.job import Job
+from cntk_lib.commands.job import Job, setting
 from cntk_lib.compute.inputs import whole
+from cntk_lib.learn.columns import Columns
+from cntk_lib.learn.search import choose
 
-_SCALES = (0.25, 0.5, 1, 2, 4)  # of the median distance
 _HOPEFUL = 1.2  # KARE this far below leave-one-out deserves a word
 
 
 def run(options: argparse.Namespace) -> None:
     saved, table_file = options.out / "select.json", options.out / "select.csv"
+    sample, criterion = whole(options.sample, "--sample", 2), options.criterion.replace("-", "_")
     job = Job.start(options, [saved, table_file])
-    targets, median = job.targets(), ck.median_distance(job.x)
-    names = options.kernel or KERNELS[: 4 if job.x.ndim > 2 else 3]
-    scales = options.bandwidth or [median * scale for scale in _SCALES]
-    kernels = {(name, scale): job.kernel(name, scale) for name in names for scale in scales}
-    order = ck.data.generator(options.seed).permutation(len(job.x))
-    rows = torch.from_numpy(order[: whole(options.sample, "--sample", 2)])
-    if len(rows) < len(job.x):
-        job.notes.append(f"used {len(rows):,} points drawn at random; --sample changes that")
-    criterion = options.criterion.replace("-", "_")
+    columns = Columns.fit(job.features, job.y, options.keep)
+    job.notes += columns.notes
+    if options.task != "classification" and (absent := columns.unlabelled(job.y)).any():
+        job.notes.append(f"left out {absent.sum():,} rows whose label is a code for a gap")
+        job.features, job.y = job.features[~absent], job.y[~absent]
+    x = job.on_device(columns.transform(job.features), scaled=job.scaling != "none")
+    if (x == x[0]).all():
+        raise ValueError(f"the points of {options.file} are all the same")
+    targets = job.targets()
     with job.noting_warnings():
-        sample = job.x[rows], targets.values[rows]
-        best = ck.select([*kernels.values()], *sample, options.ridge, criterion, job.x.device)
-
-    settings = {id(kernel): setting for setting, kernel in kernels.items()}
-    ranking = [
-        vars(each) | dict(zip(("kernel", "bandwidth"), settings[id(each.kernel)], strict=True))
-        for each in best.ranking
-    ]
-    columns = ["kernel", "bandwidth", "ridge", "kare", "leave_one_out", "log_likelihood"]
-    table, first = pd.DataFrame(ranking, columns=columns), ranking[0]
-    if criterion == "kare" and best.ranking[0].leave_one_out > _HOPEFUL * best.risk:
+        choice = choose(
+            *(x, targets.values, options.kernel, options.bandwidth, options.ridge, job.scaling),
+            criterion=criterion,
+            sample=sample,
+            seed=options.seed,
+            device=x.device,
+        )
+    job.notes += choice.notes
+    if criterion == "kare" and choice.best.leave_one_out > _HOPEFUL * choice.best.kare:
         job.notes.append(
             "the winner's KARE is well below its exact leave-one-out error, and so too hopeful; "
             "--criterion leave-one-out is safer here"
         )
+    ranking = [asdict(trial) for trial in choice.ranking]
+    table = pd.DataFrame(ranking)
+    table["scaling"] = table.pop("scaling")  # last, so that select.csv keeps its order
     baseline = float(targets.values.var(0, correction=0).mean())
     lines = [
         job.summary(targets),
@@ -50,10 +51,9 @@ def run(options: argparse.Namespace) -> None:
         "",
         f"KARE and leave-one-out estimate the mean squared error, which is {baseline:.4g} "
         "for always answering the mean.",
-        f"Best: --kernel {first['kernel']} --bandwidth {first['bandwidth']:.4g} "
-        f"--ridge {first['ridge']:.3g}",
+        f"Best: {setting(choice.best)}",
         f"Wrote {saved} and {table_file}",
     ]
-    record = {"sample": len(rows), "seed": options.seed, "criterion": criterion}
+    record = {"sample": len(choice.examples.x), "seed": options.seed, "criterion": criterion}
     record |= {"classes": targets.classes, "baseline": baseline, "ranking": ranking}
     job.finish(record, lines, saved, {table_file: table.to_csv(index=False).encode()})

@@ -11,8 +11,9 @@ from cntk_lib.data import numerals, spelling
 from cntk_lib.data.spelling import quoted
 from cntk_lib.data.tables import Table
 
-#: How a column was read: its "kind", and its "unit", "order" or "spellings". It is saved as JSON.
+#: How a column was read: its "kind", and its "unit" or its "order" of day and month.
 Form = dict[str, Any]
+_TRUTH = {"true": 1, "false": 0}
 _FEW = 20  # so many values that recur are categories, even if most are numbers
 
 
@@ -43,10 +44,9 @@ class Cells:
         table: Table,
         columns: list[int],
         given: Conventions,
-        notes: list[str],
         known: str | None = None,
     ) -> None:
-        self.table, self.given, self.notes = table, given, notes
+        self.table, self.given = table, given
         used = np.zeros(len(table.texts), bool)
         used[table.codes[:, columns]] = True
         parts = [numerals.without_unit(text) for text in table.texts[used]]
@@ -103,16 +103,19 @@ class Cells:
             return {"kind": "text"}
         return {"kind": "number", "unit": unit}
 
-    def read(self, column: int, form: Form, hint: str) -> np.ndarray:
+    def read(self, column: int, form: Form, hint: str) -> Any:
         """The values, with NaN, NaT or None for a gap. ``form`` gains what was found out."""
         codes = self.table.codes[:, column]
-        if form["kind"] == "text":
+        if form["kind"] in ("text", "category"):
             return self._text(column, form)
         if form["kind"] == "date":
             values = self._dates(column, form)
             bad, problem = np.isnat(values), "is not a date"
         else:
             values, units, unit = self.numbers[codes], self.units[codes], form.get("unit", "")
+            if (unread := np.isnan(values)).any():
+                truths = self.table.texts[codes[unread]]
+                values[unread] = [_TRUTH.get(text.lower(), np.nan) for text in truths]
             # Rows to predict may leave the unit out, but 0.05 for 5% is another number.
             bare = unit != "%" and not units.any()
             bad = np.isnan(values) | ((units != unit) & (not bare))
@@ -146,22 +149,10 @@ class Cells:
         form["order"] = order
         return read[order][rows]
 
-    def _text(self, column: int, form: Form) -> np.ndarray:
+    def _text(self, column: int, form: Form) -> Any:
         codes = self.table.codes[:, column]
         cells = pd.Series(self.table.texts[codes], dtype=object)
         # Among categories None and - are likely to be two more, and do no harm if they are not.
-        words = cells.isin(spelling.DOUBTFUL_GAPS - {"NA"}) | cells.isin(form.get("spellings", []))
-        cells = cells.mask(self.declared[codes] | (self.gaps[codes] & ~words))
-        if "spellings" in form:
-            known = {spelling.class_key(text): text for text in form["spellings"]}
-            new = {*cells.dropna()} - {*form["spellings"]}
-            changes = {text: known.get(spelling.class_key(text), text) for text in new}
-        else:
-            changes = {} if form.get("exact") else spelling.usual_spellings(cells.dropna().values)
-            if changes:
-                odd, usual = map(quoted, next(iter(changes.items())))
-                self.notes.append(f"{self.table.title(column)}: read {odd} as {usual}")
-        cells = cells.map(lambda text: changes.get(text, text), na_action="ignore")
-        counts = cells.value_counts(sort=False)  # of free text, only what recurs is worth keeping
-        form.setdefault("spellings", [*counts.index[(counts > 1) | (len(counts) <= _FEW)]])
-        return np.where(cells.isna(), None, cells.to_numpy(object))
+        words = cells.isin(spelling.DOUBTFUL_GAPS - {"NA"}).to_numpy()
+        cells[self.declared[codes] | (self.gaps[codes] & ~words)] = None
+        return pd.Categorical(cells) if form["kind"] == "category" else cells.to_numpy()

@@ -154,12 +154,12 @@ def read_alike(
         is_frame = forms is not None and not reading["reshape"]
         if forms is None:  # trained on an array, whose columns have only positions
             forms = {str(j + 1): {"kind": "number"} for j in range(math.prod(shape))}
-            unknown = {"header": False, "target": None, "delimiter": None, "decimal": None}
-            reading = reading | unknown | {"columns": [*forms], "forms": forms, "reshape": shape}
+            reading = reading | {"columns": [*forms], "forms": forms, "reshape": shape}
+        reading = {"header": False, "target": None, "delimiter": None, "decimal": None} | reading
         names = [name for name in reading["columns"] if name and reading["header"]]
         # Rows that are themselves numbers could pass for a header of numbers.
         names = [name for name in names if not is_number(name)] or names * (len(names) > 2)
-        table = read_table(path, names, notes, sheet, usual=reading["delimiter"])
+        table = read_table(path, names, notes, sheet, usual=reading["delimiter"], aligned=True)
         x = framer.prediction(table, reading, [*needed] if needed and is_frame else [*forms])
         if len(skipped := np.setdiff1d(np.arange(x.index[0], x.index[-1]), x.index)):
             notes.append(f"{path}: no prediction for {frames.rows_named(skipped)}, with no data")
@@ -233,7 +233,7 @@ def _labels_from(path: Path, target: str | None, n: int, framer: frames.Framer) 
             framer.notes.append(f"{path}: the labels start in row {table.rows[extra]}")
             table = table.only(slice(extra, None))
     column = table.columns[0] if target is None else table.find(target)
-    return framer.labels(Cells(table, [column], framer.given, framer.notes), column, False)
+    return framer.labels(Cells(table, [column], framer.given), column, False)
 
 
 def _numbers(features: Any, source: object) -> np.ndarray:

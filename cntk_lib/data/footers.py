@@ -33,7 +33,7 @@ def summaries(table: Table, numbers: np.ndarray, unnamed: bool) -> np.ndarray:
         plain, top = values[~named], 0
         whole = _statistics(plain)
         numeric = measured[~named].mean(0) > 0.5
-        for row in np.flatnonzero(named):
+        for row in np.flatnonzero(named).tolist():
             close = _close(values[row], whole[:2], rounding(row))
             if row - top > 1:  # a subtotal
                 close |= _close(values[row], np.nansum(values[top:row], 0)[None], rounding(row))

@@ -16,7 +16,6 @@ from cntk_lib.data.classes import tidy_classes
 from cntk_lib.data.spelling import listed, name_key, quoted
 from cntk_lib.data.tables import Table
 
-LABEL_NAMES = ("y", "label", "labels", "target", "class")
 _LIKELY = re.compile(r"^class|label|target|outcome|diagnos|surviv|species|price|quality|^y\d*$")
 
 
@@ -47,7 +46,7 @@ class Framer:
         values = {}
         for j in columns:
             is_text = j in exact or j in table.nominal
-            forms[names[j]] = {"kind": "text", "exact": True} if is_text else cells.form(j)
+            forms[names[j]] = {"kind": "category"} if is_text else cells.form(j)
             hint = f", and if the column holds categories, --categorical {quoted(names[j])}"
             values[names[j]] = cells.read(j, forms[names[j]], hint)
         reading = {
@@ -69,7 +68,7 @@ class Framer:
         faults, frames = [], []
         for places in _matches(table, reading, needed):
             try:
-                counted = [places[name] for name in needed if forms[name]["kind"] != "text"]
+                counted = [places[name] for name in needed if forms[name]["kind"] == "number"]
                 cells = self._cells(table, counted, False, known)
                 cells.table.check_lengths(max(places.values()) + 1)
                 values = {name: cells.read(places[name], forms[name], "") for name in needed}
@@ -99,7 +98,7 @@ class Framer:
         self, table: Table, columns: list[int], training: bool, known: str | None = None
     ) -> Cells:
         """The cells of the rows that are data."""
-        cells = Cells(table, columns, self.given, self.notes, known)
+        cells = Cells(table, columns, self.given, known)
         for role, find in [
             ("a footnote", lambda: footers.footnotes(cells.table, cells.numbers, cells.gaps)),
             (

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, zip_longest
@@ -17,7 +17,7 @@ _SAMPLE_ROWS = 200
 DELIMITERS = "\t;|, "
 
 
-def split(text: str, delimiter: str) -> "csv._reader":
+def split(text: str, delimiter: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
 
 
@@ -71,7 +71,8 @@ class Layout:
             columns = zip(self.rows[first], *(self.rows[i] for i in rest), strict=False)
             recurs = any(cells[0] and cells[0] in cells[1:] for cells in columns)
             return (None, first) if recurs or not rest else (first, first + 1)
-        start = next(i for i, row in self.wide.items() if self._is_data(row))
+        data = [i for i, row in self.wide.items() if self._is_data(row)] or [[*self.wide][-1]]
+        start = next((i for i in data if len(self.rows[i]) >= self.width), data[0])
         above = [i for i in self.rows if i < start][-2:]
         if above and self._holds_units(above[-1]) and above[0] in self.wide:
             # Of group names, names and units, the names are the most varied.
@@ -96,9 +97,12 @@ class Layout:
         return _share_of_values(self._measured(row)) >= 0.5
 
     def _holds_units(self, index: int) -> bool:
-        """Whether this row has text, and nothing else, in several columns of numbers."""
-        cells = [cell for cell in self._measured(self.rows.get(index, [])) if not is_gap(cell)]
-        return len(cells) >= min(2, len(self.numeric)) > 0 and not any(map(_is_value, cells))
+        """Whether this row has text over the numbers, and nothing that the rows below have."""
+        row, below = self.rows.get(index, []), [r for i, r in self.rows.items() if i > index]
+        units = [cell for cell in self._measured(row) if not is_gap(cell)]
+        columns = zip(row, *below, strict=False)
+        like_data = any(_is_value(c) or (not is_gap(c) and c in rest) for c, *rest in columns)
+        return bool(below) and len(units) >= min(2, len(self.numeric)) > 0 and not like_data
 
     def _is_header_of_numbers(self, index: int) -> bool:
         """pandas' 0, 1, 2, …, or rising numbers such as wavelengths beside a label's name."""
@@ -151,7 +155,8 @@ def find_layout(text: str, names: Collection[str], delimiters: str, usual: str |
     if spaced.delimiter != " " or spaced.width < 2 or named(best) > named(spaced):
         return best
     if best.widest == 1 or best.width == 1:
-        return spaced if spaced.numeric or named(spaced) else best
+        grouped = len(next(iter(spaced.rows.values()))) == 1 and not best.count(values=False)
+        return spaced if (spaced.numeric or named(spaced)) and not grouped else best
     # Spaces also stand inside names and numbers, so they must do better than the others.
     gain = best.count(values=False) - spaced.count(values=False)
     lined_up = best.delimiter == "\t" and best.is_ragged() and gain == 0

@@ -95,10 +95,12 @@ def read_table(
     delimiters: str = layout.DELIMITERS,
     whole: bool = False,
     usual: str | None = None,
+    aligned: bool = False,
 ) -> Table:
     """The rows below the header, or with ``whole`` all rows, except for blank ones.
 
     Any of the columns' ``names`` shows which row is the header. The ``usual`` delimiter wins a tie.
+    If ``aligned``, a row of empty cells between two others is a row too.
     """
     declared: list[str] = []
     nominal: set[int] = set()
@@ -128,11 +130,17 @@ def read_table(
     if skipped := [above + i + 1 for i in found.rows if i < start and i != header]:
         which = f"row {skipped[0]}" if len(skipped) == 1 else f"rows {skipped[0]} to {skipped[-1]}"
         notes.append(f"{path}: skipped {which}, as a title or units above the data")
-    is_data = (texts != "")[codes].any(1) & (np.arange(len(codes)) >= start)
+    filled = (texts != "")[codes].any(1)
+    is_data = filled & (np.arange(len(codes)) >= start)
     if header is not None and not any(map(is_number, found.rows[header])):
         is_data &= (codes != codes[header]).any(1)  # files that were joined repeat their header
     if not len(rows := np.flatnonzero(is_data)):
         raise ValueError(f"{path} has no rows of data")
+    if aligned:
+        is_data[rows[0] : rows[-1]] |= (~filled & (lengths >= min(2, width)))[rows[0] : rows[-1]]
+        rows = np.flatnonzero(is_data)
+    if header is None and not whole:
+        notes.append(f"{path}: found no header, so row {above + start + 1} is data")
     titles = declared + [""] * (width - len(declared)) if declared else None
     if header is not None:
         titles = texts[codes[header]].tolist()
