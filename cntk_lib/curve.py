@@ -60,7 +60,7 @@ class Curve:
         self.errors = np.atleast_2d(as_tensor(errors, "errors").detach().cpu().numpy()).astype(
             float
         )
-        if not np.array_equal(self.sizes, sizes):
+        if not np.array_equal(self.sizes, [float(size) for size in sizes]):
             raise ValueError(f"sizes must rise, with no repeats, not {list(sizes)}")
         if self.errors.shape[1:] != self.sizes.shape or not self.errors.size:
             raise ValueError(

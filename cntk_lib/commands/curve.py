@@ -1,23 +1,24 @@
 """``cntk-lib curve``: a learning curve, its exponent, and a forecast."""
 
 import argparse
-import contextlib
 import io
-import math
 import warnings
 from dataclasses import asdict
 from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
+import torch
 from matplotlib.figure import Figure
 
 import cntk_lib as ck
 from cntk_lib.cli import printable
 from cntk_lib.commands.job import Job
 from cntk_lib.compute.inputs import positive
+from cntk_lib.learn.forecast import Forecast
 
 _FAR = 10  # a forecast further than this factor past the data is only a guess
+_ANY_DATA = 1e12  # more points than this are as good as never
 
 
 def run(options: argparse.Namespace) -> None:
@@ -26,31 +27,33 @@ def run(options: argparse.Namespace) -> None:
         if (value := getattr(options, name)) is not None:
             positive(value, f"--{name.replace('_', '-')}")
     job = Job.start(options, [saved, table_file, image])
-    targets, (kernel, record) = job.targets(), job.chosen_kernel()
-    if options.target_misclassified and not targets.classes:
+    if options.target_misclassified and not job.targets().classes:
         raise ValueError("--target-misclassified needs classes: give --task classification")
+    summary = job.summary(job.targets())
     protocol = {name: getattr(options, name) for name in ("repeats", "seed", "ridge")}
     with job.noting_warnings():
         found = ck.assess(
-            *(kernel, job.x, job.y, options.sizes, options.test_size),
+            *(options.kernel, job.features, job.y, options.sizes, options.test_size),
             **protocol,
             task=options.task,
-            device=job.x.device,
+            device=options.device,
+            scaling=job.scaling,
+            bandwidth=options.bandwidth,
+            keep=options.keep,
+            dtype=torch.float32 if options.float32 else torch.float64,
         )
-    if copies := len(job.x) - len({hash(point.tobytes()) for point in job.x.cpu().numpy()}):
-        job.notes.append(
-            f"{copies:,} of the points repeat others, so a test point may have been trained on; "
-            "points not yet seen may then have another error and exponent"
-        )
+    job.notes += found.notes
     table = _table(found)
+    record = {"kernel": options.kernel, "bandwidth": found.bandwidth, "scaling": found.scaling}
     record |= protocol | {"test_size": found.test_size, "classes": found.classes}
     record |= {"baseline": found.baseline, **table.to_dict("list")}
     lines = [
-        job.summary(targets),
-        f"Kernel {options.kernel}, bandwidth {record['bandwidth']:.4g}, ridge {options.ridge:g}; "
-        f"{options.repeats} splits, {found.test_size} test points each",
+        summary,
+        f"Kernel {options.kernel}; {options.repeats} splits, {found.test_size} test points each",
+        f"A typical split has scaling {found.scaling}, bandwidth {found.bandwidth:.4g} "
+        "and the ridges below.",
         "",
-        *table.to_string(index=False, float_format="{:.4g}".format, na_rep="").splitlines(),
+        *_shown(table).splitlines(),
         "",
         f"Mean squared error, against {found.baseline:.4g} for always answering the mean:",
     ]
@@ -75,7 +78,12 @@ def _table(found: ck.Assessment) -> pd.DataFrame:
     if found.misclassified:
         table["misclassified"] = found.misclassified.mean
         table["misclassified_stderr"] = found.misclassified.stderr
-    return table
+    return table.assign(ridges=found.ridges)
+
+
+def _shown(table: pd.DataFrame) -> str:
+    short = table.rename(columns={"misclassified_stderr": "stderr", "ridges": "ridge"})
+    return short.to_string(index=False, float_format="{:.4g}".format, na_rep="")
 
 
 def _outlook(
@@ -96,37 +104,42 @@ def _outlook(
     except ValueError as error:
         lines.append("  No forecast: " + (f"{error}." if wanted else "the error is already zero."))
         return numbers
-    reach = size.value / largest
     caution = "This lies within the measured sizes."
     if curve.mean.min() > wanted:
-        caution = (
-            f"This extrapolates to {reach:,.3g} times the largest size measured, and holds only if "
-            "the power law goes on: noise in the labels would end it."
-        )
-        caution += " So far out, it is only a guess." * int(reach > _FAR)
-        caution += " The error may not be falling at all." * int(math.isinf(size.high))
-        caution += _bend(curve, found.start)
-    low, value, high = (
-        f"{n:,.0f}" if n < 1e9 else f"{n:.1e}" for n in (size.low, size.value, size.high)
-    )
-    lines += [
-        f"  Reaching {wanted:.3g} takes about {value} points ({low} to {high}).",
-        f"  {caution}",
-    ]
+        caution = _caution(size, largest)
+    lines += [f"  {_verdict(size, wanted)}", f"  {caution}"]
     return numbers | {"forecast": {"error": wanted, **asdict(size), "caution": caution}}
 
 
-def _bend(curve: ck.Curve, start: int) -> str:
-    """A warning if the two halves of the fitted range have clearly different slopes."""
-    fitted = curve.sizes[curve.sizes >= start]
-    middle = fitted[len(fitted) // 2]
-    with contextlib.suppress(ValueError):  # too few sizes to tell
-        early, late = curve.exponent(start, middle), curve.exponent(middle)
-        if late.high < early.low:
-            return " The curve is flattening, so expect to need more."
-        if late.low > early.high:
-            return " The curve is steepening, so fewer may do."
-    return ""
+def _verdict(size: Forecast, wanted: float) -> str:
+    low, value, high = (
+        f"{n:,.0f}" if n < 1e9 else f"{n:.1e}" for n in (size.low, size.value, size.high)
+    )
+    if size.low > _ANY_DATA:
+        return f"An error of {wanted:.3g} is out of reach."
+    if size.value > _ANY_DATA:
+        return (
+            f"An error of {wanted:.3g} is probably out of reach, and takes at least {low} points."
+        )
+    ends = f"{low} to {high}" if size.high <= _ANY_DATA else f"at least {low}, and perhaps never"
+    return f"Reaching {wanted:.3g} takes about {value} points ({ends})."
+
+
+def _caution(size: Forecast, largest: int) -> str:
+    floor, reach = size.floor, size.value / largest
+    levelling = f"The curve levels off somewhere from {floor.low:.3g} to {floor.high:.3g}"
+    if size.value > _ANY_DATA:
+        return f"{levelling}. Cleaner labels, other columns or another kernel may do better."
+    return (
+        f"This extrapolates to {reach:,.3g} times the largest size measured"
+        + (", so it is only a guess" if reach > _FAR else "")
+        + f". {levelling}"
+        + (
+            f": below the target, with a chance of {size.chance:.0%}."
+            if size.chance < 0.975
+            else "."
+        )
+    )
 
 
 def _png(found: ck.Assessment, options: argparse.Namespace) -> bytes:

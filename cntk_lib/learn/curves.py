@@ -31,10 +31,10 @@ from cntk_lib.learn.ridge import solver_bytes
 
 #: One repeat's error at each size, and why its Gram matrix was singular, if it was.
 Row = tuple[list[float], str | None]
-Loss = Callable[[Tensor, Tensor], float]
 
 
 @torch.no_grad()
+@memory.guarded()
 def learning_curve(
     kernel: Kernel,
     x: ArrayLike,
@@ -65,41 +65,38 @@ def learning_curve(
     """
     kernel, sizes = as_kernel(kernel, "kernel"), as_sizes(sizes)
     test_size, ridge = whole(test_size, "test_size"), non_negative(ridge, "ridge")
-    x, y = as_training_set(x, as_numbers(y, task, stacklevel=4), as_device(device))
-    return measured_curves(kernel, x, y, sizes, test_size, repeats, seed, ridge, [squared_error])[0]
+    x, y = as_training_set(x, as_numbers(y, task, stacklevel=5), as_device(device))
+    check_split(len(x), sizes[-1], test_size)
+    gram = pool_gram(kernel, x, sizes[-1], test_size, whole(repeats, "repeats"), bool(ridge))
+    return repeated(
+        lambda repeat: regression_errors(gram, y, seed, repeat, sizes, test_size, ridge),
+        sizes,
+        repeats,
+    )
 
 
 def squared_error(predictions: Tensor, truth: Tensor) -> float:
     return float((predictions - truth).square().mean())
 
 
-@memory.guarded()
-def measured_curves(
-    kernel: Kernel,
-    x: Tensor,
-    y: Tensor,
-    sizes: list[int],
-    test_size: int,
-    repeats: int,
-    seed: int,
-    ridge: float,
-    losses: list[Loss],
-) -> list[Curve]:
-    """`learning_curve` on checked arguments, with one curve for each loss."""
-    n, largest, repeats = len(x), sizes[-1], whole(repeats, "repeats")
-    check_split(n, largest, test_size)
-    needed = solver_bytes(largest, x.dtype, ridge) + 16 * largest * test_size
-    memory.require(
-        needed, x.device, f"A curve up to {largest:,} points", "Lower sizes or test_size."
-    )
+def require_room(
+    largest: int, test_size: int, dtype: torch.dtype, ridge: bool, device: torch.device
+) -> int:
+    """The bytes that one repeat takes, or a `MemoryError` if they are not free."""
+    needed = solver_bytes(largest, dtype, ridge) + 16 * largest * test_size
+    memory.require(needed, device, f"A curve up to {largest:,} points", "Lower sizes or test_size.")
+    return needed
+
+
+def pool_gram(
+    kernel: Kernel, x: Tensor, largest: int, test_size: int, repeats: int, ridge: bool
+) -> "Tensor | OnDemand":
+    """What the repeats cut their blocks from."""
+    n, needed = len(x), require_room(largest, test_size, x.dtype, ridge, x.device)
     # Repeats that overlap much are cheaper to cut out of one Gram matrix of the whole pool.
     overlapping = n * n < repeats * largest * (largest + 2 * test_size)
     pool_fits = needed + n * n * x.element_size() < memory.free_bytes(x.device) / 2
-    gram = kernel(x) if overlapping and pool_fits else OnDemand(kernel, x)
-    errors = _gathered(
-        lambda repeat: _losses(gram, y, seed, repeat, sizes, test_size, ridge, losses), repeats
-    )
-    return [Curve(sizes, rows) for rows in zip(*errors, strict=True)]
+    return kernel(x) if overlapping and pool_fits else OnDemand(kernel, x)
 
 
 @dataclass(frozen=True)
@@ -141,34 +138,20 @@ def regression_errors(
     ridge: float = 0.0,
 ) -> Row:
     """One repeat of `learning_curve`, for rising ``sizes``."""
-    errors, defect = _losses(gram, y, seed, repeat, sizes, test_size, ridge, [squared_error])
-    return errors[0], defect
-
-
-def _losses(
-    gram: Tensor | OnDemand,
-    y: Tensor,
-    seed: int,
-    repeat: int,
-    sizes: list[int],
-    test_size: int,
-    ridge: float,
-    losses: list[Loss],
-) -> tuple[list[list[float]], str | None]:
     y = y.reshape(len(y), -1)
     train, test = split(y, seed, repeat, sizes[-1], test_size)
     solver = NestedSolver(block(gram, train, train), ridge, rows=train)
     cross = block(gram, test, train)
     found = [double_matmul(cross[:, : len(dual)], dual) for dual in solver.solve(y[train], sizes)]
-    return [[loss(each, y[test]) for each in found] for loss in losses], solver.defect
+    return [squared_error(each, y[test]) for each in found], solver.defect
 
 
 def repeated(measure: Callable[[int], Row], sizes: list[int], repeats: int) -> Curve:
     """Gather the errors of each repeat into a curve."""
-    return Curve(sizes, _gathered(measure, repeats))
+    return Curve(sizes, gathered(measure, repeats))
 
 
-def _gathered(measure: Callable[[int], tuple[Any, str | None]], repeats: int) -> list[Any]:
+def gathered(measure: Callable[[int], tuple[Any, str | None]], repeats: int) -> list[Any]:
     """The errors of each repeat, with one warning if any was singular."""
     rows, defects = [], []
     with progress(repeats, "Learning curve", "repeats") as bar:

@@ -1,0 +1,104 @@
+"""A user's labelled rows, and random splits of them that keep copies on one side."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from cntk_lib.compute.inputs import ArrayLike, as_points, as_training_set
+from cntk_lib.data import generator
+from cntk_lib.learn.columns import Columns, as_features
+from cntk_lib.learn.copies import groups
+from cntk_lib.learn.labels import Targets, check_range, task_of
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Row numbers. Each set of copies is one training row, with the mean of their labels."""
+
+    train: Tensor
+    labels: Tensor
+    #: For each size, how many of ``train`` stand for so many rows.
+    counts: list[int]
+    test: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    #: The rows as `Columns` encodes them when it sees them all, and their labels.
+    x: Tensor
+    y: Tensor
+    targets: Targets
+    #: The rows as they came, if their encoding is learnt from them, and so in each split anew.
+    table: pd.DataFrame | np.ndarray | None
+    #: Equal for copies.
+    group: np.ndarray
+    notes: list[str]
+
+    @staticmethod
+    def of(
+        x: ArrayLike, y: ArrayLike, task: str | None, keep: Iterable[str], device: torch.device
+    ) -> "Pool":
+        """Ids, copies of the label and rows without a label are left out for good."""
+        targets = Targets.of(y, task)
+        labels = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
+        flat = isinstance(x, list | tuple | range | np.ndarray | pd.Series) and np.ndim(x) < 2
+        features = as_features(as_points(x, "x") if flat else x)
+        columns = Columns.fit(features, labels, keep)
+        points, notes = columns.transform(features), list(columns.notes)
+        if len(points) != len(labels):
+            raise ValueError(f"x has {len(points)} rows but y has {len(labels)}")
+        table = None
+        if isinstance(features, pd.DataFrame):
+            table = features[columns.used]
+        elif columns.flagged and isinstance(features, np.ndarray):
+            table = features
+        if (task or task_of(y)) == "regression" and (gaps := columns.unlabelled(labels)).any():
+            notes.append(f"left out {gaps.sum():,} rows whose label is a code for a gap")
+            points, targets = points[~gaps], Targets.of(labels[~gaps], "regression")
+            table = None if table is None else table[~gaps]
+        check_range(float(np.ptp(points, axis=0).max()), "the points of x")
+        group = groups(points, targets.values)
+        if copies := len(group) - group.max() - 1:
+            notes.append(
+                f"{copies:,} of the points repeat others, exactly or after rounding, "
+                "and were kept with them on one side of every split"
+            )
+        x, y = as_training_set(points, targets.values, device)
+        return Pool(x, y, targets, table, group, notes)
+
+    @property
+    def distinct(self) -> int:
+        return int(self.group.max()) + 1
+
+    def split(self, seed: int, repeat: int, sizes: list[int], test_size: int) -> Split:
+        """Without copies, these are the rows that `learning_curve` takes."""
+        place = generator(seed, repeat).permutation(self.distinct).argsort()[self.group]
+        order = place.argsort(kind="stable")
+        place = place[order]
+        # The test set ends with the last set of copies that it holds whole.
+        cut = np.searchsorted(place, max(1, place[test_size]))
+        rows, place = order[cut : cut + sizes[-1]], place[cut : cut + sizes[-1]] - place[cut]
+        _, first, copies = np.unique(place, return_index=True, return_counts=True)
+        sums = np.add.reduceat(self.y[self.indices(rows)].cpu().numpy(), first)
+        return Split(
+            train=self.indices(rows[first]),
+            labels=torch.from_numpy(sums / copies[:, None]).to(self.y.device),
+            counts=[int(place[:size][-1]) + 1 for size in sizes],
+            test=self.indices(order[:cut]),
+        )
+
+    def encoded(self, train: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+        """Both sets of rows as points, by an encoding that is learnt from the first alone."""
+        if self.table is None:
+            return self.x[train], self.x[others]
+        rows = self.table.take(torch.cat([train, others]).cpu().numpy(), axis=0)
+        columns = Columns.fit(rows[: len(train)], keep=getattr(rows, "columns", ()))
+        points = torch.from_numpy(columns.transform(rows)).to(self.x.device)
+        return points[: len(train)], points[len(train) :]
+
+    def indices(self, rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(rows).to(self.x.device)
