@@ -1,5 +1,6 @@
 """Read each column of a table as numbers, dates or text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from cntk_lib.data.tables import Table
 
 #: How a column was read: its "kind", and its "unit" or its "order" of day and month.
 Form = dict[str, Any]
+_GROUPED = re.compile(r"[-−]?[1-9]\d?[.,]\d{3}")
 _TRUTH = {"true": 1, "false": 0}
 _FEW = 20  # so many values that recur are categories, even if most are numbers
 
@@ -67,15 +69,9 @@ class Cells:
             return mark or known
         usual = "," if self.table.delimiter == ";" else "."
         if odd := [text for text in doubts if usual not in text]:
-            digits = odd[0].lstrip("-")
-            holds = np.array([digits in text for text in self.table.texts])
-            row, k = np.unravel_index(
-                holds[self.table.codes[:, columns]].argmax(), (len(self.table.rows), len(columns))
-            )
-            raise ValueError(
-                f"{self.table.place(int(row), columns[k])}: the mark in {quoted(odd[0])} may be "
-                "decimal or group thousands; name the decimal one with --decimal . or --decimal ,"
-            )
+            holds = np.array([numerals.without_unit(t)[0] == odd[0] for t in self.table.texts])
+            row, k = np.argwhere(holds[self.table.codes[:, columns]])[0]
+            raise self._doubt(row, columns[k])
         return usual
 
     def form(self, column: int, lenient: bool = False) -> Form:
@@ -105,30 +101,49 @@ class Cells:
 
     def read(self, column: int, form: Form, hint: str) -> Any:
         """The values, with NaN, NaT or None for a gap. ``form`` gains what was found out."""
-        codes = self.table.codes[:, column]
         if form["kind"] in ("text", "category"):
             return self._text(column, form)
+        codes, unit = self.table.codes[:, column], form.get("unit", "")
         if form["kind"] == "date":
-            values = self._dates(column, form)
-            bad, problem = np.isnat(values), "is not a date"
+            bad = np.isnat(values := self._dates(column, form))
         else:
-            values, units, unit = self.numbers[codes], self.units[codes], form.get("unit", "")
-            if (unread := np.isnan(values)).any():
-                truths = self.table.texts[codes[unread]]
-                values[unread] = [_TRUTH.get(text.lower(), np.nan) for text in truths]
+            values, units = self.numbers[codes], self.units[codes]
+            self._check_grouping(column, values)
+            unread = np.isnan(values)
+            values[unread] = [
+                _TRUTH.get(t.lower(), np.nan) for t in self.table.texts[codes[unread]]
+            ]
             # Rows to predict may leave the unit out, but 0.05 for 5% is another number.
             bare = unit != "%" and not units.any()
             bad = np.isnan(values) | ((units != unit) & (not bare))
-            problem = f"is not a number{f' in {quoted(unit)}' * bool(unit)}"
-        if (bad := bad & ~self.gaps[codes]).any():
-            text = self.table.texts[codes[bad.argmax()]]
-            if numerals.is_number(text) and form["kind"] == "number" and not form.get("unit"):
-                problem, hint = "is too large, or has another decimal mark than the rest", ""
-            else:
-                hint = f"; if it marks a gap, give --missing {quoted(text)}{hint}"
-            place = self.table.place(bad.argmax(), column)
-            raise ValueError(f"{place}: {quoted(text)} {problem}{hint}")
-        return values
+        if not (bad := bad & ~self.gaps[codes]).any():
+            return values
+        text = self.table.texts[code := codes[bad.argmax()]]
+        problem = f"is not a {form['kind']}; if it marks a gap, give --missing {quoted(text)}{hint}"
+        if form["kind"] == "number" and np.isfinite(self.numbers[code]):
+            problem = f"should have {f'the unit {quoted(unit)}' if unit else 'no unit'}{hint}"
+        elif form["kind"] == "number" and numerals.is_number(text):
+            problem = "is too large, or has another decimal mark than the rest"
+        raise ValueError(f"{self.table.place(bad.argmax(), column)}: {quoted(text)} {problem}")
+
+    def _check_grouping(self, column: int, values: np.ndarray) -> None:
+        """Among 941 and 870, 1.360 is hardly less than two, whatever other columns suggest."""
+        large = abs(values) >= 100
+        if self.given.decimal or len({*values[large]}) < 2 or (values[large] % 1).any():
+            return
+        rows = np.flatnonzero(abs(values) < 100)
+        texts = self.table.texts[self.table.codes[rows, column]]
+        grouped = np.array([bool(_GROUPED.fullmatch(text)) for text in texts], bool)
+        whole = (values[rows[~grouped]] % 1 == 0).all() and (~grouped).sum() <= large.sum()
+        if grouped.any() and whole and abs(values[large]).max() < 1000:
+            raise self._doubt(rows[grouped.argmax()], column)
+
+    def _doubt(self, row: int, column: int) -> ValueError:
+        return ValueError(
+            f"{self.table.place(row, column)}: the mark in {quoted(self.table.cells(column)[row])} "
+            "may be decimal or group thousands; name the decimal one with --decimal . or "
+            "--decimal ,"
+        )
 
     def _dates(self, column: int, form: Form) -> np.ndarray:
         rows, codes = pd.factorize(self.table.codes[:, column])

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -159,7 +159,12 @@ def read_alike(
         names = [name for name in reading["columns"] if name and reading["header"]]
         # Rows that are themselves numbers could pass for a header of numbers.
         names = [name for name in names if not is_number(name)] or names * (len(names) > 2)
-        table = read_table(path, names, notes, sheet, usual=reading["delimiter"], aligned=True)
+        read = partial(
+            read_table, path, names, sheet=sheet, usual=reading["delimiter"], aligned=True
+        )
+        table = read(notes)
+        if {*(table.names or ())} & {*reading.get("categories", ())} - {*names}:
+            table = read([], whole=True)
         x = framer.prediction(table, reading, [*needed] if needed and is_frame else [*forms])
         if len(skipped := np.setdiff1d(np.arange(x.index[0], x.index[-1]), x.index)):
             notes.append(f"{path}: no prediction for {frames.rows_named(skipped)}, with no data")

@@ -16,37 +16,42 @@ _SUMMARY = re.compile(
 _LUCK = 1e-4  # a row of data may resemble a summary with this probability
 
 
-def summaries(table: Table, numbers: np.ndarray, unnamed: bool) -> np.ndarray:
+def summaries(table: Table, numbers: np.ndarray, training: bool) -> np.ndarray:
     """Which rows sum up others. ``numbers`` has the value of each of the table's texts, or NaN.
 
     A word such as Total shows them, if the row's numbers bear it out. Without one, only the last
-    rows are suspected, and of being a mean only with ``unnamed``.
+    rows are suspected, and of being a mean only in ``training``.
     """
     values, found = numbers[table.codes], np.zeros(len(table.rows), bool)
-    words = np.isnan(numbers)
+    words, totals = np.isnan(numbers), np.zeros(len(numbers), bool)
     words[words] = [bool(_SUMMARY.fullmatch(text)) for text in table.texts[words]]
-    worded, measured = words[table.codes], np.isfinite(values)
-    # A word that fills much of its column is a category, such as the rating Average.
-    named = worded[:, worded.sum(0) <= max(8, len(values) / 4)].any(1)
-    rounding = partial(_rounding, table)
-    if (~named).sum() >= 2 and named.any():
+    totals[words] = ["total" in text.lower() for text in table.texts[words]]
+    # Any other word that recurs is a category; and of a few rows to predict, one that is rated
+    # Average may well lie midway.
+    words &= np.bincount(table.codes.ravel(), minlength=len(words)) == 1
+    worded = (totals | (words & (training or len(values) > 8)))[table.codes]
+    named, rounding = worded.any(1), partial(_rounding, table)
+    if named.any() and not named.all():
         plain, top = values[~named], 0
-        whole = _statistics(plain)
-        numeric = measured[~named].mean(0) > 0.5
+        whole, seen = _statistics(plain), {row.tobytes() for row in plain}
+        numeric = np.isfinite(plain).mean(0) > 0.5
+        varies = (whole[4] < whole[5]) | (len(plain) == 1)
         for row in np.flatnonzero(named).tolist():
-            close = _close(values[row], whole[:2], rounding(row))
-            if row - top > 1:  # a subtotal
-                close |= _close(values[row], np.nansum(values[top:row], 0)[None], rounding(row))
-            if named[row:].all():
-                close |= _close(values[row], whole[2:], rounding(row)) & (len(plain) >= 8)
-            telling = measured[row] & (whole[4] < whole[5])
-            found[row] = close[telling].sum() > telling.sum() * 0.6 or (worded[row] & numeric).any()
+            at_end, expected = row == 0 or named[row:].all(), []
+            if at_end:
+                expected += [*whole[: 2 if len(plain) < 8 else None]]
+            if totals[table.codes[row]].any() and values[row].tobytes() not in seen:
+                expected.append(np.nansum(values[top:row], 0))  # a subtotal
+            close = _close(values[row], np.reshape(expected, (-1, len(varies))), rounding(row))
+            telling = close[np.isfinite(values[row]) & varies]
+            found[row] = telling.sum() > len(telling) * (0.6 if at_end else 0.99)
+            found[row] |= (worded[row] & numeric).any()
             top = row + 1 if found[row] else top
     rest = np.flatnonzero(~found)
     for count in (2, 1):
         above = values[rest[:-count]]
         if len(above) >= 3 and all(
-            _luck(values[row], above, rounding(row), unnamed) < _LUCK for row in rest[-count:]
+            _luck(values[row], above, rounding(row), training) < _LUCK for row in rest[-count:]
         ):
             found[rest[-count:]] = True
             break

@@ -20,7 +20,8 @@ _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\
 def read_text(path: Path) -> str:
     limits.check_bytes(path.stat().st_size, path)
     # Windows-1252 is what Excel saves as plain "CSV".
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    data = path.read_bytes() or b"\n"
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError(
             f"{path} holds NUL bytes: it is truncated, or binary data of an unknown kind. "

@@ -58,6 +58,10 @@ class Framer:
             "decimal": cells.decimal,
             "missing": [*self.given.missing],
         }
+        if all(form["kind"] in ("text", "category") for form in forms.values()):
+            # With no numbers, only these can tell the first row to predict from a header.
+            counts = Counter(table.texts[table.codes[:, columns]].flat)
+            reading["categories"] = [text for text, n in counts.most_common(1000) if text and n > 1]
         y = self.labels(cells, last[0], last[0] in exact) if last else None
         return _frame(values, table), y, reading
 

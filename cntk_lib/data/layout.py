@@ -44,7 +44,8 @@ class Layout:
 
     def __post_init__(self) -> None:
         #: How many cells an ordinary row fills.
-        self.width = statistics.median_high([_filled(row) for row in self.rows.values()] or [0])
+        plain = [_filled(row) for row in self.rows.values() if not row[0].startswith(("#", "```"))]
+        self.width = statistics.median_high(plain or [*map(_filled, self.rows.values())] or [0])
         self.wide = {i: row for i, row in self.rows.items() if 2 * _filled(row) > self.width}
         #: Rows that lie below any title.
         self.body = [*self.wide.values()][len(self.wide) // 2 :]
@@ -68,19 +69,19 @@ class Layout:
             return header, header + 1 + self._holds_units(header + 1)
         if not self.numeric:  # a name, unlike a category, does not recur in its column
             first, *rest = self.wide
-            columns = zip(self.rows[first], *(self.rows[i] for i in rest), strict=False)
+            columns = zip_longest(self.rows[first], *(self.rows[i] for i in rest), fillvalue="")
             recurs = any(cells[0] and cells[0] in cells[1:] for cells in columns)
             return (None, first) if recurs or not rest else (first, first + 1)
         data = [i for i, row in self.wide.items() if self._is_data(row)] or [[*self.wide][-1]]
         start = next((i for i in data if len(self.rows[i]) >= self.width), data[0])
-        above = [i for i in self.rows if i < start][-2:]
-        if above and self._holds_units(above[-1]) and above[0] in self.wide:
+        above = [i for i in self.rows if i < start]
+        while above and self._is_data_with_gaps(above[-1]):
+            start = above.pop()
+        if (above := above[-2:]) and self._holds_units(above[-1]) and above[0] in self.wide:
             # Of group names, names and units, the names are the most varied.
             above.sort(key=lambda i: len({*self.rows[i]} - {""}))
         if above and above[-1] in self.wide:
             return above[-1], start
-        while start - 1 in self.rows and _share_of_values(self.rows[start - 1]) == 1:
-            start -= 1  # a row that is mostly gaps
         return (start, start + 1) if self._is_header_of_numbers(start) else (None, start)
 
     def count(self, values: bool) -> int:
@@ -96,11 +97,20 @@ class Layout:
     def _is_data(self, row: list[str]) -> bool:
         return _share_of_values(self._measured(row)) >= 0.5
 
+    def _is_data_with_gaps(self, index: int) -> bool:
+        """Unlike a title, it has every cell, and something beside its first."""
+        row = self.rows[index]
+        fits = all(is_gap(cell) or _is_value(cell) for cell in self._measured(row))
+        more = any(row[1:]) or any(row[0] == other[0] for other in self.body) or _is_value(row[0])
+        return len(row) >= self.width and fits and more and not self._holds_units(index)
+
     def _holds_units(self, index: int) -> bool:
         """Whether this row has text over the numbers, and nothing that the rows below have."""
         row, below = self.rows.get(index, []), [r for i, r in self.rows.items() if i > index]
         units = [cell for cell in self._measured(row) if not is_gap(cell)]
-        columns = zip(row, *below, strict=False)
+        if below and {*row} - {""} == {"-"}:
+            return True
+        columns = zip_longest(row, *below, fillvalue="")
         like_data = any(_is_value(c) or (not is_gap(c) and c in rest) for c, *rest in columns)
         return bool(below) and len(units) >= min(2, len(self.numeric)) > 0 and not like_data
 
@@ -111,10 +121,10 @@ class Layout:
         if len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]:
             return len(self.rows) > 1 and len(numbers) == sum(map(is_number, row))
         below = [cells for i, cells in self.wide.items() if i > index]
-        columns = zip(row, *below, strict=False)
+        columns = zip_longest(row, *below, fillvalue="")
         named = any(
             not (is_gap(top) or _is_value(top) or top in rest)
-            and (all(map(_is_value, rest)) or 5 * len({*rest}) <= len(rest))
+            and (all(map(_is_value, rest)) or (len(numbers) > 5 and 5 * len({*rest}) <= len(rest)))
             for top, *rest in columns
             if rest
         )
@@ -158,6 +168,9 @@ def find_layout(text: str, names: Collection[str], delimiters: str, usual: str |
         grouped = len(next(iter(spaced.rows.values()))) == 1 and not best.count(values=False)
         return spaced if (spaced.numeric or named(spaced)) and not grouped else best
     # Spaces also stand inside names and numbers, so they must do better than the others.
+    mixed = any(best.delimiter in c and not _is_value(c) for row in spaced.body for c in row)
+    if mixed or spaced.is_ragged() or spaced.count(values=True) < best.count(values=True):
+        return best
     gain = best.count(values=False) - spaced.count(values=False)
     lined_up = best.delimiter == "\t" and best.is_ragged() and gain == 0
-    return spaced if (gain > 0 or lined_up) and not spaced.is_ragged() else best
+    return spaced if gain > 0 or lined_up else best

@@ -138,6 +138,8 @@ def read_table(
         raise ValueError(f"{path} has no rows of data")
     if aligned:
         is_data[rows[0] : rows[-1]] |= (~filled & (lengths >= min(2, width)))[rows[0] : rows[-1]]
+        if len(empty := np.flatnonzero(is_data & ~filled)):
+            notes.append(f"{path}: row {above + empty[0] + 1} has only gaps, but gets a prediction")
         rows = np.flatnonzero(is_data)
     if header is None and not whole:
         notes.append(f"{path}: found no header, so row {above + start + 1} is data")

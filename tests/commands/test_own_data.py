@@ -1,15 +1,14 @@
-"""`cntk-lib curve`, `select` and `gram`, as a user runs them."""
+"""`cntk-lib select` and `gram`, and what all the commands on data share."""
 
 import json
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 
 import cntk_lib as ck
 from cntk_lib.cli import main
@@ -32,23 +31,10 @@ def run(tmp_path, monkeypatch, capsys):
     return command
 
 
-def test_curve_gives_the_librarys_numbers_everywhere(run):
-    done = run("curve data.csv --target price --sizes 8,16,32 --test-size 30 --seed 3 --json")
-    numbers, kernel = json.loads(done.out), ck.Laplace(np.median(pdist(X)))
-    expected = ck.learning_curve(kernel, X, Y - Y.mean(), [8, 16, 32], 30, repeats=8, seed=3)
-    np.testing.assert_allclose(numbers["mean"], expected.mean)
-    assert numbers["exponent"]["value"] == pytest.approx(expected.exponent().value)
-    assert numbers["forecast"]["low"] < numbers["forecast"]["value"] > 32
-    assert "extrapolates" in numbers["forecast"]["caution"]
-    assert json.loads(Path("out/curve.json").read_text()) == numbers | {"notes": []}
-    np.testing.assert_allclose(pd.read_csv("out/curve.csv")["predicted"], numbers["predicted"])
-    assert plt.imread("out/curve.png").std() > 0
-
-
 def test_a_spreadsheets_export_gives_the_same_numbers(run):
     text = TABLE.rename(columns=str.upper).to_csv(sep=";", decimal=",", index=False)
     Path("excel.csv").write_bytes(f"Prices\n\n{text}\n".replace("\n", "\r\n").encode("utf-16"))
-    clean, other = (run(f"curve {name}.csv --target price --json") for name in ("data", "excel"))
+    clean, other = (run(f"select {name}.csv --target price --json") for name in ("data", "excel"))
     assert clean.out == other.out != ""
     assert "skipped row 1" in other.err
 
@@ -57,19 +43,11 @@ def test_names_stay_plain_text(run):
     target, classes = r"$\nonesuch{$ 名", np.array(["=1+1", "\x1b[31m$x^$"])
     TABLE.drop(columns="price").assign(**{target: classes[(Y > 0) * 1]}).to_csv("$_$.csv")
     for command in ("curve", "select"):
-        done = run(f"{command} $_$.csv --target", target)
+        done = run(f"{command} $_$.csv --bandwidth 1 --target", target)
         assert done.status == 0
         assert "'=1+1'" in done.out
         assert "\x1b" not in done.out
         assert "=1+1" not in Path(f"out/{command}.csv").read_text()
-
-
-def test_awkward_data_still_get_a_report(run):
-    pd.concat([TABLE, TABLE]).assign(price=lambda t: t["a"] > 0).to_csv("twice.csv", index=False)
-    done = run("curve twice.csv --target price --repeats 1 --sizes 100 --json")
-    numbers = json.loads(done.out)
-    assert (numbers["exponent"], numbers["stderr"], numbers["predicted"]) == (None, [None], [None])
-    assert "repeated points" in " ".join(done.err.split())
 
 
 def test_select_finds_the_symmetry(run):
@@ -78,11 +56,54 @@ def test_select_finds_the_symmetry(run):
     numbers = json.loads(
         run("select data.npz --shape 2x2 --kernel laplace,conv-laplace --json").out
     )
-    best, risks = numbers["ranking"][0], [each["kare"] for each in numbers["ranking"]]
-    assert (best["kernel"], len(risks), risks) == ("conv-laplace", 10, sorted(risks))
-    kernel, y = ck.Laplace(best["bandwidth"]).averaged(ck.Shifts(2)), (images**2).sum(1)
-    expected = ck.kare(kernel, images.reshape(-1, 2, 2), y - y.mean(), best["ridge"])
-    assert best["kare"] == pytest.approx(float(expected), rel=1e-6)
+    best, risks = numbers["ranking"][0], [each["leave_one_out"] for each in numbers["ranking"]]
+    assert (best["kernel"], risks) == ("conv-laplace", sorted(risks))
+
+
+def test_select_scores_by_refitting_without_each_row(run):
+    done = run("select data.csv --target price --kernel laplace --bandwidth 2 --ridge 0.01 --json")
+    (found,), k, y = json.loads(done.out)["ranking"], np.exp(-cdist(X, X) / 2), Y - Y.mean()
+    errors = [
+        y[~rest][0]
+        - k[~rest][0, rest] @ np.linalg.solve(k[rest][:, rest] + 0.8 * np.eye(79), y[rest])
+        for rest in ~np.eye(80, dtype=bool)
+    ]
+    assert found["leave_one_out"] == pytest.approx(np.mean(np.square(errors)))
+
+
+def test_standardising_keeps_the_symmetry_of_a_conv_kernel(run):
+    points = X[:, [0, 1, 2, 0]] * [1, 2, 3, 4]
+    pd.DataFrame(np.vstack([points, np.roll(points[:1], 1)])).to_csv("signals.csv", index=False)
+    run("gram signals.csv --kernel conv-laplace --standardise --out k.npy")
+    np.testing.assert_allclose(np.load("k.npy")[0], np.load("k.npy")[-1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("names", "flags", "used"),
+    [
+        ("a b c y", "", [0, 1, 2]),
+        ("Label b c d", "", [1, 2, 3]),
+        ("x y z t", "", [0, 1, 2, 3]),
+        ("x y a b", "--keep Y", [0, 1, 2, 3]),
+        ("x y a b", "--target y", [0, 2, 3]),
+        ("x y a b", "", None),
+    ],
+)
+def test_gram_takes_no_label_for_a_coordinate(run, names, flags, used):
+    TABLE.set_axis(names.split(), axis=1).to_csv("named.csv", index=False)
+    done = run(f"gram named.csv --bandwidth 2 --out k.npy {flags}")
+    if used is None:
+        assert (done.status, "--keep y or --target y" in done.err) == (2, True)
+    else:
+        x = TABLE.to_numpy()[:, used]
+        np.testing.assert_allclose(np.load("k.npy"), np.exp(-cdist(x, x) / 2), atol=1e-7)
+
+
+def test_gram_has_every_row_and_its_constants(run):
+    TABLE.assign(c=3.0, price=TABLE["price"].mask(Y > 0)).to_csv("gaps.csv", index=False)
+    run("gram gaps.csv --target price --kernel ntk --bias 1 --out k.npy")
+    expected = ck.ReluNTK(1.0)(np.column_stack([X[:, :2], np.full(80, 3.0)]))
+    np.testing.assert_allclose(np.load("k.npy"), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("flag", "dtype"), [("", np.float64), ("--float32", np.float32)])
@@ -103,7 +124,7 @@ def test_gram_checks_the_disk_first(run, monkeypatch):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("curve hole.csv --target price", "hole.csv, row 7, column 'b': the cell is empty"),
+        ("curve hole.csv --target price", "hole.csv, row 7, column 'b': 'lost' is not a number"),
         ("curve data.csv", "--target"),
         ("curve data.csv --target price --sizes 8,800", "more than the 80 rows"),
         ("curve data.csv --target price --kernel cubic", "no kernel 'cubic'"),
@@ -117,7 +138,9 @@ def test_gram_checks_the_disk_first(run, monkeypatch):
     ],
 )
 def test_a_mistake_gets_one_line(run, line, message):
-    TABLE.assign(b=TABLE["b"].mask(TABLE.index == 5)).to_csv("hole.csv", index=False)
+    TABLE.assign(b=TABLE["b"].astype(object).mask(TABLE.index == 5, "lost")).to_csv(
+        "hole.csv", index=False
+    )
     shutil.copy("data.csv", "select.csv")
     done = run(line)
     assert (done.status, done.out, len(done.err.splitlines())) == (2, "", 1)
@@ -136,14 +159,14 @@ def test_a_wrong_option_gets_one_line(run, capsys, line):
 @pytest.mark.parametrize(
     ("table", "flags", "status", "message"),
     [
-        (pd.concat([TABLE, TABLE[:7]]), "--ridge 0.001", 0, "7 of the points repeat"),
+        (pd.concat([TABLE, TABLE[:7]]), "", 0, "7 rows copy others"),
         (TABLE.assign(a=TABLE["a"] + 1e9), "--float32", 0, "rounds away"),
-        (TABLE.assign(a=1, b=2, c=3), "", 2, "all the same"),
+        (TABLE.assign(a=1, b=2, c=3), "", 2, "no column is left"),
         (TABLE * 1e-200, "", 2, "points of odd.csv range over"),
         (TABLE.assign(price=Y * 1e200), "", 2, "labels range over"),
     ],
 )
 def test_data_that_would_give_misleading_numbers(run, table, flags, status, message):
     table.to_csv("odd.csv", index=False)
-    done = run(f"curve odd.csv --target price --sizes 8,16 {flags}")
+    done = run(f"select odd.csv --target price --kernel laplace {flags}")
     assert (done.status, message in done.err) == (status, True)

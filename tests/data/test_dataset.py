@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from numpy.lib import format as npy
 from PIL import Image
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
 
-from cntk_lib.data import limits, read_dataset
+from cntk_lib.data import limits, read_alike, read_dataset
 
 X = np.random.default_rng(0).integers(0, 256, (6, 4, 5), dtype=np.uint8)
 Y = np.array([0, 0, 0, 1, 1, 1], np.uint8)
@@ -71,13 +73,14 @@ def test_other_faults_in_arrays():
         header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
         npy.write_array_header_1_0(file, header)
     np.save("nan.npy", np.where(np.arange(6) == 4, np.nan, Y))
+    np.save("inf.npy", np.where(np.arange(6) == 4, np.inf, Y))
     np.save("x.npy", X)
     np.save("short.npy", Y[:5])
     np.savez("two.npz", a=X, b=X)
     for path, options, message in [
         ("huge.npy", {}, "the limit is"),
         ("nan.npy", {}, r"nan\.npy has a NaN .* row 4"),
-        ("x.npy", {"labels": "nan.npy"}, r"nan\.npy has a NaN .* row 4"),
+        ("x.npy", {"labels": "inf.npy"}, r"inf\.npy has a NaN or infinite .* row 4"),
         ("x.npy", {"labels": "short.npy"}, "5 labels for 6 points"),
         ("x.npy", {}, "has no labels"),
         ("x.npy", {"target": "y"}, "not a table"),
@@ -100,6 +103,7 @@ def pets(tmp_path):
 
 def test_images_however_they_are_stored(pets):
     (pets / "README.txt").write_text("pets")
+    (pets / "cat" / "README.txt").write_text("cats")
     (pets / "cat" / ".DS_Store").write_text("")
     Image.fromarray(X[0].astype(np.uint16) * 257).save(pets / "cat" / "0.png")
     turned = Image.Exif()
@@ -108,7 +112,7 @@ def test_images_however_they_are_stored(pets):
     data = read_dataset(pets)
     np.testing.assert_allclose(data.x, X / 255)
     assert data.y.tolist() == ["cat"] * 3 + ["dog"] * 3
-    assert "skipped 2" in data.notes[0]
+    assert "skipped 3" in data.notes[0]
 
     Image.fromarray(X[2]).convert("RGBA").save(pets / "cat" / "2.png")
     np.testing.assert_allclose(read_dataset(pets).x, np.stack([X / 255] * 3, axis=1))
@@ -117,9 +121,9 @@ def test_images_however_they_are_stored(pets):
 @pytest.mark.parametrize(
     ("name", "spoil", "message"),
     [
-        ("dog/4.png", lambda path: Image.new("L", (9, 4)).save(path), "9×4 pixels, but .* is 5×4"),
+        ("dog/4.png", lambda path: Image.new("L", (9, 4)).save(path), "9×4 .* is 5×4; --resize"),
         ("dog/4.png", lambda path: path.write_bytes(path.read_bytes()[:50]), "truncated"),
-        ("dog/notes.txt", lambda path: path.write_text("woof"), "is not an image"),
+        ("dog/9.heic", lambda path: path.write_text("woof"), "is not an image"),
         ("stray.png", lambda path: Image.new("L", (5, 4)).save(path), "has no class"),
         ("dog/loop", lambda path: path.symlink_to(path.parent), "a folder that contains it"),
     ],
@@ -141,3 +145,61 @@ def test_too_many_pixels(pets, monkeypatch):
     monkeypatch.setattr(limits, "MOST_NUMBERS", X.size - 1)
     with pytest.raises(ValueError, match="the limit is"):
         read_dataset(pets)
+
+
+def test_arrays_become_float64_with_their_colours_first():
+    colours = np.random.default_rng(1).random((6, 8, 8, 3), np.float32)
+    np.savez("last.npz", x=colours, y=Y)
+    np.savez("flat.npz", x=colours[:, 0, 0], y=np.where(np.arange(6) == 4, np.nan, Y))
+    last, flat = read_dataset("last.npz"), read_dataset("flat.npz")
+    assert last.x.tolist() == colours.transpose(0, 3, 1, 2).tolist()
+    assert flat.x.tolist() == colours[[0, 1, 2, 3, 5], 0, 0].tolist()
+    assert {last.features.dtype, flat.features.dtype} == {np.dtype(np.float64)}
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
+def test_a_sparse_matrix_keeps_its_rows(form):
+    dense = np.triu(X[:, 0])
+    sparse.save_npz("x.npz", sparse.csr_matrix(dense).asformat(form))
+    np.save("y.npy", Y)
+    data = read_dataset("x.npz", labels="y.npy")
+    assert (sparse.issparse(data.features), data.x.tolist()) == (True, dense.tolist())
+
+
+def test_a_damaged_sparse_matrix_is_refused():
+    parts = {"format": "csr", "shape": (1, 2), "data": [1.0], "indices": [7], "indptr": [0, 1]}
+    np.savez("x.npz", **parts)
+    np.savez("huge.npz", **parts | {"shape": (10**6, 10**6)})
+    for name, message in [("x.npz", "not a sound sparse matrix"), ("huge.npz", "the limit is")]:
+        with pytest.raises(ValueError, match=message):
+            read_dataset(name, labelled=False)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_libsvm_rows_to_predict_keep_the_coordinates_of_training(tmp_path, first):
+    dense = np.tril(X[:, 0], -1)[:, :4].astype(float)  # the first row is empty
+    dump_svmlight_file(dense, Y, "train", zero_based=not first, comment="a header")
+    data = read_dataset("train")
+    assert (data.x.tolist(), data.y.tolist()) == (dense.tolist(), Y.tolist())
+    for row in (f"0 {first + 1}:2.5", f"{first + 1}:2.5 9:1\n"):
+        (tmp_path / "new").write_text(row)
+        assert read_alike("new", data.reading).x.tolist() == [[0, 2.5, 0, 0]]
+
+
+def test_train_and_test_folders_are_no_classes(pets, tmp_path):
+    (tmp_path / "all" / "zoo" / "Test" / "cat").mkdir(parents=True)
+    Image.fromarray(X[0]).save("all/zoo/Test/cat/9.png")
+    pets.rename("all/zoo/Train")
+    data = read_dataset("all")
+    assert data.y.tolist() == ["cat"] * 3 + ["dog"] * 3
+    assert "read only all/zoo/Train" in data.notes[0].replace("\\", "/")
+
+
+def test_images_are_resized_for_training_and_then_alike(pets):
+    Image.new("L", (40, 9), 51).save(pets / "dog" / "4.png")
+    data = read_dataset(pets, resize=(4, 5))
+    np.testing.assert_allclose(data.x[3:], [X[3] / 255, np.full((4, 5), 0.2), X[5] / 255])
+    Image.new("RGB", (7, 7), (102,) * 3).save("new.png")
+    new = read_alike("new.png", data.reading)
+    np.testing.assert_allclose(new.x, np.full((1, 4, 5), 0.4))
+    assert new.y.tolist() == ["new.png"]

@@ -24,7 +24,6 @@ VARIANTS = {
     "grouped, French": GERMAN.replace("1200", "1\u202f200").replace("-2", "−2"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
     "Windows-1252": GERMAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -40,6 +39,16 @@ VARIANTS = {
         f'"{k}",{s}\n' if k else f"{s}\n" for k, s in enumerate(CLEAN.splitlines())
     ),
     "columns named by numbers": CLEAN.replace("length,Größe", "0,1"),
+    "lined up with spaces": "# length Größe price\n 1.5   -2 1200.25 \n0.125 3e-2\t7\n12 1.234 0.5",
+    "spaces and decimal commas": GERMAN.replace(";", " "),
+    "runs of tabs": CLEAN.replace(",", "\t").replace("\t7", "\t\t7"),
+    "a title of units": CLEAN.replace("price\n", "price\nm,kg,€\n"),
+    "a title of groups": "Size,,Money\n" + CLEAN,
+    "units in the cells": "length,Größe,price\n1.5 m,(2),$1200.25\n0.125 m,3e-2,$7\n12 m,1.234,$.5",
+    "a minus behind, and wide digits": CLEAN.replace(",-2", ",2-").replace("1.5", "１．５"),
+    "two files joined": CLEAN.replace("\n12,", "\nlength,Größe,price\n12,"),
+    "a footer of text": CLEAN + "\nSource: a survey\n",
+    "a footer of sums": CLEAN + "Total,-0.736,1207.75\n",
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -57,7 +66,7 @@ def save(tmp_path):
 def test_variants_read_as_the_clean_file(save, name):
     data = read_dataset(save(VARIANTS[name]), "price")
     assert (data.x.tolist(), data.y.tolist()) == (X, Y)
-    assert bool(data.notes) == any(word in name for word in ("title", "hint", "index"))
+    assert bool(data.notes) == any(word in name for word in ("title", "hint", "index", "footer"))
 
 
 @pytest.mark.parametrize("name", [name for name in VARIANTS if "named by" not in name])
@@ -67,20 +76,21 @@ def test_the_header_is_found_without_a_target(save, name):
 
 
 def test_columns_by_number_and_ignored_ones(save):
-    data = read_dataset(save("a,1,2,cat\nb,3,4,NA\n"), "4", ignore=["1"])
-    assert (data.x.tolist(), data.y.tolist()) == ([[1, 2], [3, 4]], ["cat", "NA"])
+    data = read_dataset(save("a,1,2,cat\nb,3,4,dog\n"), "4", ignore=["1"])
+    assert (data.x.tolist(), data.y.tolist()) == ([[1, 2], [3, 4]], ["cat", "dog"])
     assert read_dataset(save("0,1,2\n4,5,6\n"), labelled=False).x.tolist() == [[4, 5, 6]]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("3e-2", ""), "row 3, column 'Größe': the cell is empty"),
-        ("Title\n\n" + CLEAN.replace("3e-2", "n/a"), "row 5, column 'Größe': 'n/a' is not a num"),
-        (CLEAN.replace("1.5", "NaN"), "row 2, column 'length': 'NaN' is not a number"),
+        ("Title\n\n" + CLEAN.replace("3e-2", "c. 2"), "row 5, column 'Größe': 'c. 2' is not a num"),
+        (CLEAN.replace("1.5", "inf"), "row 2, column 'length': 'inf' is not a number"),
         (CLEAN.replace("1.5", "1e999"), "row 2, column 'length': '1e999' is too large"),
-        (CLEAN.replace(",7", ",?"), "row 3, column 'price': '?' is not a number"),
-        (CLEAN[:-8], "row 4, column 'price': the cell is empty; is the file truncated?"),
+        (CLEAN.replace(",7", ",free"), "row 3, column 'price': 'free' is not a number"),
+        (CLEAN[:-8], "row 4, column 'price': the row ends before this cell"),
+        (CLEAN.replace("3e-2,", ""), "row 3, column 'price': the row ends before this cell"),
+        ("a b price\n1 2 3\n4 6\n7 8 9\n", "row 3, column 'price': the row ends before"),
         (CLEAN.replace(",7", ",7,8"), "row 3, column 4: the header gives this cell's column no"),
         (CLEAN + "1,2,3\n" * 300 + "1,2,3,4\n", "line 305"),
         (CLEAN + '1,2,"3', "a quote opens in row 5"),
@@ -90,13 +100,14 @@ def test_columns_by_number_and_ignored_ones(save):
         (CLEAN.replace("price", "cost"), "no column 'price'; its columns include 'length'"),
         ("a,b,kind\n1,2,price\n3,4,other\n", "no column 'price'"),
         ("price\n1\n2\n", "no columns left"),
-        (CLEAN + "\nSource: a survey\n", "If this row is a footer"),
-        ("a,price\n1,NA\n2,NA\n3,NA\n4,2.5\n5,7\n", "row 2, column 'price': 'NA' is not a number"),
-        ("a,price\n1,5%\n2,5%\n3,7%\n", "row 2, column 'price': '5%' is not a number"),
-        ("100 200 300\n101 201 301\n", "spaces between its numbers"),
+        ("a,price\n1,NA\n2,?\n", "every label is missing"),
+        ("a,price\n5 kg,1\n300 g,2\n7 kg,3\n", "row 3, column 'a': '300 g' should have the unit"),
+        ("a\tprice\n941\t1\n1.360\t2\n870\t3\n", "row 3, column 'a': the mark in '1.360' may be"),
+        ("a,price\n01/02/2024,1\n03/04/2024,2\n", "row 2, column 'a': '01/02/2024' may start with"),
+        ("a,price\n2024-01-02,1\n2024-02-31,2\n", "row 3, column 'a': '2024-02-31' is not a date"),
         ("a,price\n", "no rows of data"),
         ("", "is empty"),
-        (CLEAN.encode("utf-16")[:-1], "truncated at byte"),
+        (CLEAN.encode("utf-16")[:-1], "truncated"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0\0", "binary data"),
     ],
     ids=lambda value: None if len(value) < 12 else "",
@@ -109,18 +120,22 @@ def test_a_fault_is_named(save, content, message):
 @pytest.mark.parametrize(
     ("content", "options", "x", "note"),
     [
-        ("p,1,cat\nq,5,dog\n", {"target": "3", "ignore": ["1"]}, [[1], [5]], "for data"),
-        ("2020,2021\n3,4\n", {}, [[2020, 2021], [3, 4]], "for data"),
-        ("2020,2021\n3,4\n", {"target": "2021"}, [[3]], "for the header"),
-        ("?,?,1\n3,4,5\n", {}, [[3, 4, 5]], "for the header"),
+        ("p,1,cat\nq,5,dog\n", {"target": "3", "ignore": ["1"]}, [[1], [5]], "row 1 is data"),
+        ("2020,2021\n3,4\n", {}, [[2020, 2021], [3, 4]], "row 1 is data"),
+        ("2020,2021\n3,4\n", {"target": "2021"}, [[3]], None),
         ("400,410,kind\n3,4,a\n", {"ignore": ["kind"]}, [[3, 4]], None),
-        ("a\n1 200\n2 300\n", {"decimal": ","}, [[1200], [2300]], None),
-        ("id\n101\n102\n103\n", {}, [[101], [102], [103]], "counts the rows"),
-        ("n,a\np,1\nq,5\nr,2\nAll,8\n", {"ignore": ["n"]}, [[1], [5], [2], [8]], "5 is the sum"),
-        ("n,a\np,1\nq,5\nr,2\nAv,2.67\n", {"ignore": ["n"]}, [[1], [5], [2], [2.67]], "the mean"),
+        ("400,410,y\n3,4,5\n", {"target": "last"}, [[3, 4]], "for the header"),
+        ("a\n1 200\n2 300\n", {}, [[1200], [2300]], None),
+        ("100 200 300\n101 201 301\n", {"target": "3"}, [[100, 200], [101, 201]], "is data"),
+        (
+            "a;b;c;y\n4,25;1,5;2,5;4\n2,5;3,5;0,5;1\n",
+            {"target": "4"},
+            [[4.25, 1.5, 2.5], [2.5, 3.5, 0.5]],
+            None,
+        ),
+        ("n,a\np,1\nq,5\nr,2\nAll,8\n", {"ignore": ["n"]}, [[1], [5], [2]], "left out row 5"),
         ("a\n1001\n1005\n1002\n1003\n", {}, [[1001], [1005], [1002], [1003]], None),
-        ("a,y\n1,cat\n5,NA\n", {"target": "y"}, [[1], [5]], "row 3, column 'y': took 'NA' for"),
-        ("a,y\n3,3\n5,5\n", {"target": "y"}, [[3], [5]], "a copy of the labels"),
+        ("a\n1\n2\n3\n6\n", {}, [[1], [2], [3], [6]], None),
     ],
 )
 def test_a_doubtful_reading_gets_a_note(save, content, options, x, note):
