@@ -24,7 +24,7 @@ from cntk_lib.compute.inputs import (
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
-from cntk_lib.learn.forecast import Forecast, forecast
+from cntk_lib.learn.forecast import Forecast, fitted_sizes, forecast
 from cntk_lib.learn.pool import Pool
 from cntk_lib.learn.procedure import Outcome, Procedure
 from cntk_lib.theory import Spectrum, data_spectrum, predict_curve
@@ -32,7 +32,6 @@ from cntk_lib.theory import Spectrum, data_spectrum, predict_curve
 FEWEST_POINTS = 10
 _LARGEST_DEFAULT_SIZE = 4096
 _SPECTRUM_SAMPLE = 2000
-_FIT_SPAN = 8  # exponents are fitted from an eighth of the largest size up to it
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ class Assessment:
     @property
     def start(self) -> int:
         """The smallest size that the fits use."""
-        sizes = self.curve.sizes
-        return int(min(sizes[sizes >= sizes[-1] / _FIT_SPAN][0], sizes[-2:][0]))
+        return int(fitted_sizes(self.curve.sizes)[0])
 
     def exponent(self, misclassified: bool = False) -> Estimate:
         """β in error ∝ p^−β, over the largest sizes."""

@@ -3,6 +3,8 @@
 Past the last size P, with error E, the curve is E·(φ + (1 − φ)(p/P)^−β). A short curve hardly
 tells a low floor φ from none, so a best fit would mislead. Instead every pair (φ, β) is weighed by
 how well it explains the measured steps, and the interval spans what those curves forecast.
+
+The constants were set on the development cases of ``tests/benchmarks/forecasts.py``.
 """
 
 import math
@@ -12,12 +14,14 @@ import numpy as np
 
 from cntk_lib.curve import CONFIDENCE, Curve, Estimate
 
+FIT_SPAN = 8  # curves are fitted from an eighth of the largest size up to it
 _DRAWS = 4000
 _NO_FLOOR = 0.5  # the prior chance of φ = 0; otherwise any share of the last error is as likely
 _BETA, _BETA_SPREAD = 0.7, 0.7  # the prior of log β is normal: β is 0.2 to 2.8, nineteen in twenty
-_DRIFT = 0.25  # of log β, beyond the data: real curves are not exact power laws
-_MISFIT = 0.01  # of one step in log error, for the same reason
-_SPAN = 16
+_MISFIT = 0.01  # of one step in log error: real curves are not exact power laws
+_DRIFT = 0.45  # of log β beyond the data, for the same reason
+_FRESH_START = 0.05  # the chance that a plateau is not noise, but structure yet to be resolved
+_FREEDOM = 7  # of a step's Student distribution, whose tails forgive one wild split
 
 
 @dataclass(frozen=True)
@@ -40,40 +44,45 @@ class Forecast(Estimate):
         return format(self)
 
 
+def fitted_sizes(sizes: np.ndarray) -> np.ndarray:
+    """The largest sizes, and at least two if there are two."""
+    return sizes[min(int(np.searchsorted(sizes, sizes[-1] / FIT_SPAN)), max(0, len(sizes) - 2)) :]
+
+
 def forecast(curve: Curve, error: float, stop: float = math.inf) -> Forecast:
-    """From the last sizes of the curve, up to ``stop``."""
-    sizes = curve.sizes[curve.sizes <= stop]
-    first = min(np.searchsorted(sizes, sizes[-1] / _SPAN), len(sizes) - 2)
-    sizes, errors = sizes[first:], curve.errors[:, first : len(sizes)]
-    mean, repeats = errors.mean(0), len(errors)
-    if len(sizes) < 2 or repeats < 2:
-        raise ValueError("a forecast needs at least two sizes and two repeats")
+    """From the largest sizes of the curve, up to ``stop``. One repeat bounds nothing."""
+    sizes = fitted_sizes(curve.sizes[curve.sizes <= stop])
+    errors = curve.errors[:, np.isin(curve.sizes, sizes)]
+    mean, repeats, window = errors.mean(0), len(errors), (int(sizes[0]), int(sizes[-1]))
+    if len(sizes) < 2:
+        raise ValueError("a forecast needs at least two sizes")
     if not (mean > 0).all():
         raise ValueError(f"no power law fits: the error at size {sizes[mean <= 0][0]} is zero")
-    relative, rng = errors / mean, np.random.default_rng(0)
-    # A data set's luck moves its whole curve, and mostly cancels in the steps.
-    variances = _step_variances(relative) * (1 / repeats + curve.shared / 2)
+    relative, rng, freedom = errors / mean, np.random.default_rng(0), max(1, repeats - 1)
+
+    steps = np.pad(np.square(np.diff(relative)).sum(0) / freedom, 1, "edge")
+    # Neighbouring steps pool their few repeats. A data set's luck moves its whole curve, and
+    # about half of that variance cancels in the steps.
+    variances = np.convolve(steps, [1 / 3] * 3, "valid") * (1 / repeats + curve.shared / 2)
     share, beta = _likely_shapes(sizes, mean, variances, rng)
-    spread = math.sqrt(relative[:, -1].var(ddof=1) * (1 / repeats + curve.shared))
-    level = mean[-1] * np.exp(spread * rng.standard_t(repeats - 1, _DRAWS).clip(-50, 50))
     beta = beta * np.exp(_DRIFT * rng.normal(size=_DRAWS))
+    fresh = int(_FRESH_START * _DRAWS)
+    share[:fresh], beta[:fresh] = 0, _BETA * np.exp(_BETA_SPREAD * rng.normal(size=fresh))
+    luck = np.square(relative[:, -1] - 1).sum() / freedom * (1 / repeats + curve.shared)
+    level = mean[-1] * np.exp(math.sqrt(luck) * rng.standard_t(freedom, _DRAWS).clip(-50, 50))
+
     with np.errstate(divide="ignore", over="ignore"):
         needed = sizes[-1] * ((1 - share) / (error / level - share).clip(min=0)) ** (1 / beta)
-    window = int(sizes[0]), int(sizes[-1])
-    chance, floor = float(np.mean(error > share * level)), _summary(share * level, window)
-    return Forecast(**vars(_summary(needed, window)), chance=chance, floor=floor)
-
-
-def _step_variances(relative: np.ndarray) -> np.ndarray:
-    steps = np.diff(relative).var(0, ddof=1)
-    padded = np.pad(steps, 1, "edge")
-    return (padded[:-2] + steps + padded[2:]) / 3
+    size, floor = _summary(needed, window), _summary(share * level, window)
+    if repeats == 1:
+        size = Estimate(size.value, math.inf, 0.0, math.inf, window)
+    return Forecast(**vars(size), chance=float(np.mean(error > share * level)), floor=floor)
 
 
 def _likely_shapes(
     sizes: np.ndarray, mean: np.ndarray, variances: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draws of φ and β from their posterior on a grid."""
+    """Draws of φ and β from their posterior on a grid, given each step's variance in log error."""
     shares = np.linspace(0, 1, 100, endpoint=False)[:, None]
     betas = np.geomspace(0.02, 10, 200)
     prior = np.where(shares > 0, (1 - _NO_FLOOR) / (len(shares) - 1), _NO_FLOOR)
@@ -81,7 +90,7 @@ def _likely_shapes(
     falling = (sizes / sizes[-1]) ** -betas[:, None]
     shapes = shares[..., None] + (1 - shares[..., None]) * falling
     misses = np.diff(np.log(shapes / mean)) ** 2 / (variances + _MISFIT**2)
-    logs = logs - 4 * np.log1p(misses / 7).sum(-1)
+    logs = logs - (_FREEDOM + 1) / 2 * np.log1p(misses / _FREEDOM).sum(-1)
     weights = np.exp(logs - logs.max()).ravel()
     row, column = np.divmod(rng.choice(len(weights), _DRAWS, p=weights / weights.sum()), len(betas))
     return shares[row, 0], betas[column]
