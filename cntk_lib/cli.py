@@ -132,7 +132,11 @@ def _add_gram(commands: Any) -> None:
 
 def _add_file(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, help="a table (CSV, xlsx, ARFF, …), LIBSVM, .npy, .npz, IDX or images")
+    add(
+        "file",
+        type=Path,
+        help="a table (CSV, spaced, xlsx, ARFF), LIBSVM, .npy, .npz, IDX or images",
+    )
     add("--decimal", choices=[".", ","], metavar="MARK", help="a table's decimal mark, if in doubt")
     add("--dates", choices=["dmy", "mdy"], help="what 01/02/2024 means, if in doubt")
     add("--missing", **_REPEATED, metavar="MARK", help="one more mark of a gap; may repeat")
@@ -152,12 +156,11 @@ def _on_data(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
     _add_file(parser)
     add("--shape", type=whole_numbers, metavar="28x28", help="the shape of one point")
     add("--resize", type=whole_numbers, metavar="32x32", help="bring images to this size")
-    scale = parser.add_mutually_exclusive_group().add_argument
     if name == "gram":
-        scale("--scaling", choices=SCALINGS[:3], help="default: none")
+        add("--scaling", choices=SCALINGS[:3], help="default: none")
     else:
-        scale("--scaling", choices=SCALINGS, help="default: chosen, or none with --bandwidth")
-    scale(
+        add("--scaling", choices=SCALINGS, help="default: chosen, or none with --bandwidth")
+    add(
         *("--standardise", "--standardize"),
         action="store_const",
         const="standard",

@@ -22,6 +22,7 @@ from cntk_lib.cli import printable
 from cntk_lib.compute.files import check_writable, write_together
 from cntk_lib.compute.inputs import as_device, as_points
 from cntk_lib.data.spelling import listed, name_key, quoted
+from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.labels import Targets, check_range
 from cntk_lib.learn.search import Trial
 
@@ -68,9 +69,15 @@ class Job:
         return job
 
     def line_up(self) -> None:
-        """A conv- kernel shifts a table's columns along, so each must stay, as one number."""
-        if "conv-" in str(self.options.kernel) and isinstance(self.features, pd.DataFrame):
-            self.features = ck.data.Dataset(self.features, None, []).x
+        """A conv- kernel shifts a table's columns along, so each but an id stays as one number."""
+        table = self.features
+        if "conv-" in str(self.options.kernel) and isinstance(table, pd.DataFrame):
+            used = Columns.fit(table, keep=self.options.keep).used
+            if ids := [name for name in table if name not in used and table[name].nunique() > 1]:
+                self.notes.append(f"left out, as ids: {listed(ids)}")
+            forms = self.reading["forms"]
+            self.reading["forms"] = {name: forms[name] for name in table if name not in ids}
+            self.features = ck.data.Dataset(table.drop(columns=ids), None, []).x
 
     @property
     def scaling(self) -> str | None:

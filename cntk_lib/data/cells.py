@@ -76,7 +76,10 @@ class Cells:
 
     def form(self, column: int, lenient: bool = False) -> Form:
         """What the column holds. If ``lenient``, it is numbers only if every cell is one."""
-        codes, counts = np.unique(self.table.codes[:, column], return_counts=True)
+        codes = self.table.codes[:, column]
+        if np.isfinite(self.numbers[codes]).all() and not self.units[codes].any():
+            return {"kind": "number", "unit": ""}
+        codes, counts = np.unique(codes, return_counts=True)
         codes, counts = codes[~self.gaps[codes]], counts[~self.gaps[codes]]
         numeric, units = np.isfinite(self.numbers[codes]), self.units[codes]
         unit = ""
@@ -91,7 +94,7 @@ class Cells:
         if not lenient and 2 * sum(map(spelling.is_date, texts)) > len(texts):
             return {"kind": "date"}
         # A few stray cells among numbers are mistakes, and `read` names them. Many are codes.
-        misspelt = any(map(numerals.is_number, texts[~numeric]))
+        misspelt = not numeric.all() and all(map(numerals.is_number, texts[~numeric]))
         quantities = numeric.all() and len({*units}) <= 3 and not few
         categories = few and (counts[strays].min() > 1 or strays.mean() > 0.5)
         many = strays.sum() > max(10, len(codes) / 10) or numeric.mean() < 0.5

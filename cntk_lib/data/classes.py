@@ -23,7 +23,7 @@ def tidy_classes(
         elif counts[mark] >= 5 and (counts[mark] > len(texts) / 5 or mark in ("none", "Na")):
             raise ValueError(
                 f"{source}: {counts[mark]:,} labels are {quoted(mark)}. If that is a class, give "
-                f"--categorical with the column; if it marks a gap, --missing {quoted(mark)}"
+                f"--categorical labels; if it marks a gap, --missing {quoted(mark)}"
             )
     labelled = np.array([text for text in texts if text not in gaps], object)
     if changes := {} if exact else usual_spellings(labelled):

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +72,7 @@ def read_dataset(
 
     Any fault is a ``ValueError`` that names its place. So is a doubt, which one of these settles:
     ``decimal`` is "." or ",", ``dates`` is "dmy" or "mdy", ``missing`` lists more marks of a gap,
-    ``categorical`` names columns to take as they are written, and ``sheet`` names a workbook's.
+    ``categorical`` names columns (or "labels") to take as written, and ``sheet`` is a workbook's.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
@@ -90,7 +90,7 @@ def read_dataset(
         raise ValueError(f"{path} is not a folder of images, so it cannot be resized")
     reading: dict[str, Any] = {}
     if kind == "table":
-        table = read_table(path, _names(own, *ignore, *categorical), notes, sheet)
+        table = read_table(path, _names(own, *ignore), notes, sheet)
         if labelled and labels is None and target is None:
             raise ValueError(
                 f"{path}: name the labels' column with --target, or their file with --labels; "
@@ -121,7 +121,9 @@ def read_dataset(
     if y is not None:
         y = _checked_labels(y, x.shape[0], labels or path)
         if y.dtype.kind == "U":  # from an array; folders are classes whatever their names
-            y = tidy_classes(y.astype(object), missing, False, str(labels or path), notes)
+            y = tidy_classes(
+                y.astype(object), missing, "labels" in categorical, str(labels or path), notes
+            )
         if labelled and (absent := pd.isna(y).reshape(len(y), -1).any(1)).any():
             if absent.all():
                 raise ValueError(f"{labels or path}: every label is missing")
@@ -159,12 +161,7 @@ def read_alike(
         names = [name for name in reading["columns"] if name and reading["header"]]
         # Rows that are themselves numbers could pass for a header of numbers.
         names = [name for name in names if not is_number(name)] or names * (len(names) > 2)
-        read = partial(
-            read_table, path, names, sheet=sheet, usual=reading["delimiter"], aligned=True
-        )
-        table = read(notes)
-        if {*(table.names or ())} & {*reading.get("categories", ())} - {*names}:
-            table = read([], whole=True)
+        table = read_table(path, names, notes, sheet, like=reading)
         x = framer.prediction(table, reading, [*needed] if needed and is_frame else [*forms])
         if len(skipped := np.setdiff1d(np.arange(x.index[0], x.index[-1]), x.index)):
             notes.append(f"{path}: no prediction for {frames.rows_named(skipped)}, with no data")

@@ -58,7 +58,7 @@ def summaries(table: Table, numbers: np.ndarray, training: bool) -> np.ndarray:
     return found
 
 
-def footnotes(table: Table, numbers: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+def footnotes(table: Table, numbers: np.ndarray, gaps: np.ndarray, training: bool) -> np.ndarray:
     """The last rows, if each has one cell of text that could not be a value of its column."""
     found = np.zeros(len(table.rows), bool)
     filled = (table.texts != "")[table.codes]
@@ -67,7 +67,7 @@ def footnotes(table: Table, numbers: np.ndarray, gaps: np.ndarray) -> np.ndarray
         if len(cells) != 1 or filled[:row].any(0).sum() < 2:
             break
         column = table.codes[:, cells[0]]
-        odd = table.lengths[row] == 1 or " " in table.texts[column[row]]
+        odd = table.lengths[row] == 1 or (training and " " in table.texts[column[row]])
         odd |= np.isfinite(numbers[column[:row]]).mean() > 0.5
         is_value = gaps[column[row]] or np.isfinite(numbers[column[row]])
         if is_value or not odd or column[row] in column[:row]:

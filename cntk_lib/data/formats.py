@@ -87,5 +87,5 @@ def arff_text(text: str, path: Path) -> tuple[str, list[str], set[int]] | None:
         csv.writer(out, delimiter="\t", lineterminator="\n").writerows(rows)
     except csv.Error as error:
         raise ValueError(f"{path} is damaged or truncated: {error}") from None
-    nominal = {j for j, (*_, kind) in enumerate(declared) if kind.lower() in ("{", "string")}
+    nominal = {j for j, (*_, kind) in enumerate(declared) if kind == "{"}
     return out.getvalue(), ["".join(name) for *name, _ in declared], nominal

@@ -13,7 +13,8 @@ import pandas as pd
 from cntk_lib.data import footers
 from cntk_lib.data.cells import Cells, Conventions, Form
 from cntk_lib.data.classes import tidy_classes
-from cntk_lib.data.spelling import listed, name_key, quoted
+from cntk_lib.data.numerals import is_number
+from cntk_lib.data.spelling import is_gap, listed, name_key, quoted
 from cntk_lib.data.tables import Table
 
 _LIKELY = re.compile(r"^class|label|target|outcome|diagnos|surviv|species|price|quality|^y\d*$")
@@ -21,7 +22,7 @@ _LIKELY = re.compile(r"^class|label|target|outcome|diagnos|surviv|species|price|
 
 @dataclass
 class Framer:
-    """``categorical`` names columns to take as text, just as it is written."""
+    """``categorical`` names columns, or "labels", to take as text, just as it is written."""
 
     given: Conventions
     categorical: Sequence[str]
@@ -34,7 +35,7 @@ class Framer:
         """The features, the labels, and what `prediction` needs to read other rows alike."""
         last = [] if target is None else [table.find(target)]
         left_out = {*last, *map(table.find, ignore)}
-        exact = {*map(table.find, self.categorical)}
+        exact = {table.find(n) for n in self.categorical if n != "labels" or table.named(n)}
         present = table.columns
         cells = self._cells(table, [j for j in present if j in last or j not in left_out], True)
         table, names = cells.table, column_names(table)
@@ -58,10 +59,10 @@ class Framer:
             "decimal": cells.decimal,
             "missing": [*self.given.missing],
         }
-        if all(form["kind"] in ("text", "category") for form in forms.values()):
-            # With no numbers, only these can tell the first row to predict from a header.
-            counts = Counter(table.texts[table.codes[:, columns]].flat)
-            reading["categories"] = [text for text, n in counts.most_common(1000) if text and n > 1]
+        # These tell the first row to predict from a header or title, if it has no numbers.
+        textual = [j for j in columns if forms[names[j]]["kind"] in ("text", "category")]
+        counts = Counter(table.texts[table.codes[:, textual]].flat).most_common(1000)
+        reading["categories"] = [t for t, n in counts if n > 1 and not (is_gap(t) or is_number(t))]
         y = self.labels(cells, last[0], last[0] in exact) if last else None
         return _frame(values, table), y, reading
 
@@ -90,6 +91,7 @@ class Framer:
 
     def labels(self, cells: Cells, column: int, exact: bool) -> np.ndarray:
         table, form = cells.table, cells.form(column, self.classes)
+        exact = exact or "labels" in self.categorical
         if form["kind"] == "number" and not exact and column not in table.nominal:
             hint = ", and if the labels are classes, --task classification"
             return cells.read(column, form, hint)
@@ -103,17 +105,16 @@ class Framer:
     ) -> Cells:
         """The cells of the rows that are data."""
         cells = Cells(table, columns, self.given, known)
-        for role, find in [
-            ("a footnote", lambda: footers.footnotes(cells.table, cells.numbers, cells.gaps)),
-            (
-                "a summary of the others",
-                lambda: footers.summaries(cells.table, cells.numbers, training),
-            ),
-        ]:
-            if (found := find()).any():
-                note = f"{table.path}: left out {rows_named(cells.table.rows[found])}, as {role}"
-                self.notes.extend([note] * (note not in self.notes))
-                cells.table = cells.table.only(~found)
+
+        def leave_out(rows: np.ndarray, role: str) -> None:
+            if rows.any():
+                self.notes.append(
+                    f"{table.path}: left out {rows_named(cells.table.rows[rows])}, as {role}"
+                )
+                cells.table = cells.table.only(~rows)
+
+        leave_out(footers.footnotes(table, cells.numbers, cells.gaps, training), "a footnote")
+        leave_out(footers.summaries(cells.table, cells.numbers, training), "a summary of others")
         return cells
 
     def _is_feature(self, table: Table, column: int) -> bool:

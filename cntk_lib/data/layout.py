@@ -12,7 +12,7 @@ from itertools import islice, zip_longest
 from cntk_lib.data.numerals import is_number, without_unit
 from cntk_lib.data.spelling import is_date, is_gap, name_key
 
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 40_000
 # The comma comes late, since it also appears inside the numbers of the other kinds.
 DELIMITERS = "\t;|, "
 
@@ -39,8 +39,10 @@ class Layout:
         if delimiter == " ":
             text = single_spaced("".join(islice(io.StringIO(text), _SAMPLE_ROWS)))
         rows = [[c.strip() for c in row] for row in islice(split(text, delimiter), _SAMPLE_ROWS)]
-        filled = {index: row for index, row in enumerate(rows) if any(row)}
-        return Layout(delimiter, filled, max(map(len, rows), default=0))
+        widest = max(map(len, rows), default=0)
+        filled = ((index, row) for index, row in enumerate(rows) if any(row))
+        most = max(12, _SAMPLE_CELLS // (widest + 1))
+        return Layout(delimiter, dict(islice(filled, most)), widest)
 
     def __post_init__(self) -> None:
         #: How many cells an ordinary row fills.
@@ -63,10 +65,14 @@ class Layout:
         best = max(found, key=found.__getitem__, default=None)
         return best if best is not None and found[best][0] else None
 
-    def header_and_start(self, names: Collection[str]) -> tuple[int | None, int]:
+    def header_and_start(
+        self, names: Collection[str], categories: Collection[str]
+    ) -> tuple[int | None, int]:
         """The header's position, if there is one, and the position at which the data start."""
         if (header := self.header_naming(names)) is not None:
             return header, header + 1 + self._holds_units(header + 1)
+        if {*categories} & {*self.rows[top := min(self.rows)]}:
+            return None, top
         if not self.numeric:  # a name, unlike a category, does not recur in its column
             first, *rest = self.wide
             columns = zip_longest(self.rows[first], *(self.rows[i] for i in rest), fillvalue="")
@@ -118,10 +124,11 @@ class Layout:
         """pandas' 0, 1, 2, …, or rising numbers such as wavelengths beside a label's name."""
         row = self.rows[index]
         numbers = [cell for cell in row if cell.replace(".", "", 1).isdecimal()]
-        if len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]:
-            return len(self.rows) > 1 and len(numbers) == sum(map(is_number, row))
         below = [cells for i, cells in self.wide.items() if i > index]
-        columns = zip_longest(row, *below, fillvalue="")
+        columns = [*zip_longest(row, *below, fillvalue="")]
+        if len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]:
+            is_typical = all(top in rest for top, *rest in columns)
+            return bool(below) and not is_typical and len(numbers) == sum(map(is_number, row))
         named = any(
             not (is_gap(top) or _is_value(top) or top in rest)
             and (all(map(_is_value, rest)) or (len(numbers) > 5 and 5 * len({*rest}) <= len(rest)))
@@ -159,7 +166,9 @@ def find_layout(text: str, names: Collection[str], delimiters: str, usual: str |
         return layout.header_naming(names) is not None
 
     marked = [each for each in layouts if each.delimiter != " "] or layouts
-    several = [each for each in marked if max(map(len, each.body), default=0) > 1] or marked[:1]
+    several = [
+        each for each in marked if max(map(len, each.body), default=0) > 1 or named(each)
+    ] or marked[:1]
     best = max(several, key=lambda each: (named(each), each.count(True), each.delimiter == usual))
     spaced = layouts[-1]
     if spaced.delimiter != " " or spaced.width < 2 or named(best) > named(spaced):

@@ -4,9 +4,10 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,13 +95,13 @@ def read_table(
     sheet: str | None = None,
     delimiters: str = layout.DELIMITERS,
     whole: bool = False,
-    usual: str | None = None,
-    aligned: bool = False,
+    like: Mapping[str, Any] = {},
 ) -> Table:
     """The rows below the header, or with ``whole`` all rows, except for blank ones.
 
-    Any of the columns' ``names`` shows which row is the header. The ``usual`` delimiter wins a tie.
-    If ``aligned``, a row of empty cells between two others is a row too.
+    Any of the columns' ``names`` shows which row is the header. Rows to predict are read ``like``
+    the training file, whose delimiter and categories settle doubts; and there a row of empty
+    cells between two others is a row too.
     """
     declared: list[str] = []
     nominal: set[int] = set()
@@ -110,7 +111,10 @@ def read_table(
         (text, declared, nominal), delimiters, whole = arff, "\t", True
     above = len(text) - len(text := text.lstrip("\n"))
     try:
-        found = layout.find_layout(text, names, delimiters, usual)
+        found = layout.find_layout(text, names, delimiters, like.get("delimiter"))
+        if len(like.get("forms", ())) == 1 and found.header_naming(names) is None:
+            # A lone column has no delimiter to go by, and may hold commas or spaces.
+            found = layout.find_layout(text, names, like["delimiter"] or delimiters, None)
     except ValueError as error:
         raise ValueError(f"{path} {error}") from None
     if not found.rows:
@@ -126,7 +130,9 @@ def read_table(
     merged, texts = pd.factorize(np.fromiter(tidy, object, len(distinct)))
     codes = merged[flat].reshape(cells.shape)
 
-    header, start = (None, 0) if whole else found.header_and_start(names)
+    header, start = (
+        (None, 0) if whole else found.header_and_start(names, like.get("categories", ()))
+    )
     if skipped := [above + i + 1 for i in found.rows if i < start and i != header]:
         which = f"row {skipped[0]}" if len(skipped) == 1 else f"rows {skipped[0]} to {skipped[-1]}"
         notes.append(f"{path}: skipped {which}, as a title or units above the data")
@@ -136,7 +142,7 @@ def read_table(
         is_data &= (codes != codes[header]).any(1)  # files that were joined repeat their header
     if not len(rows := np.flatnonzero(is_data)):
         raise ValueError(f"{path} has no rows of data")
-    if aligned:
+    if like:
         is_data[rows[0] : rows[-1]] |= (~filled & (lengths >= min(2, width)))[rows[0] : rows[-1]]
         if len(empty := np.flatnonzero(is_data & ~filled)):
             notes.append(f"{path}: row {above + empty[0] + 1} has only gaps, but gets a prediction")

@@ -73,7 +73,8 @@ def test_select_scores_by_refitting_without_each_row(run):
 
 def test_standardising_keeps_the_symmetry_of_a_conv_kernel(run):
     points = X[:, [0, 1, 2, 0]] * [1, 2, 3, 4]
-    pd.DataFrame(np.vstack([points, np.roll(points[:1], 1)])).to_csv("signals.csv", index=False)
+    signals = pd.DataFrame(np.vstack([points, np.roll(points[:1], 1)])).assign(id=range(81))
+    signals.to_csv("signals.csv", index=False)
     run("gram signals.csv --kernel conv-laplace --standardise --out k.npy")
     np.testing.assert_allclose(np.load("k.npy")[0], np.load("k.npy")[-1], rtol=1e-6)
 

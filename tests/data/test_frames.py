@@ -170,7 +170,7 @@ def test_a_common_none_is_a_doubt_that_an_option_settles():
     labels = ["None", "Mild", "Severe"] * 6
     with pytest.raises(ValueError, match=r"6 labels are 'None'.*--categorical.*--missing 'None'"):
         classes(labels)
-    assert classes(labels, categorical=["y"]) == labels
+    assert classes(labels, categorical=["y"]) == classes(labels, categorical=["labels"]) == labels
     assert classes(labels, missing=["None"]) == ["Mild", "Severe"] * 6
 
 
@@ -226,3 +226,24 @@ def test_rows_to_predict(text, expected):
             read_alike(saved(text), reading)
     else:
         assert values(read_alike(saved(text), reading).features) == expected
+
+
+@pytest.mark.parametrize(
+    ("training", "text", "expected"),
+    [
+        ("x;y\n1,5;2\n2,5;3\n", "1,5\n2,5\n", [[1.5], [2.5]]),
+        ("x;y\n1,5;2\n2,5;3\n", "x\n1,5\n2,5\n", [[1.5], [2.5]]),
+        ("x,y\nroom 1,2\nhall,3\n", "room 1\n", [["room 1"]]),
+        ("a,b,y\n1,u,2\n2,v,3\n", "a,b\n5,u\n,New York\n", [[5, "u"], [None, "New York"]]),
+        (
+            "a,b,y\n1,u,2\n2,v,3\n",
+            "a,b\n1,Poor\n3,Good\n2,Average\n",
+            [[1, "Poor"], [3, "Good"], [2, "Average"]],
+        ),
+        ("b,a,y\nu,1,2\nu,2,3\n", "u,\nv,3\n", [["u", None], ["v", 3]]),
+        ("t,y\n13/02/2024,1\n03/04/2024,2\n", "t\n01/02/2024\n", [[pd.Timestamp("2024-02-01")]]),
+    ],
+)
+def test_training_settles_what_a_few_rows_cannot(training, text, expected):
+    reading = read_dataset(saved(training), "y").reading
+    assert values(read_alike(saved(text), reading).features) == expected
