@@ -469,7 +469,10 @@ centre = x.sum(1) @ torch.arange(36.0) / x.sum((1, 2))
 problems = {"parity": even, "side": torch.sign(centre - 17.5)}
 kernels = {"Laplace": laplace, "convolutional Laplace": laplace.averaged(ck.Shifts(dims=2))}
 
-chosen = {task: ck.select(kernels.values(), x[:400], y[:400]) for task, y in problems.items()}
+chosen = {
+    task: ck.select(kernels.values(), x[:400], y[:400], criterion="kare")
+    for task, y in problems.items()
+}
 
 # %% [markdown]
 # (check-kare-kernel-choice)=
@@ -515,7 +518,7 @@ plt.show()
 # - At small ridges it gives too much weight to crowded points, and on digits it is too hopeful.
 #   It still chooses a ridge and a bandwidth well, and finds a symmetry that helps.
 # - To *report* a risk, or to compare kernels of different kinds, leave-one-out is safer. It comes
-#   from the same eigenvectors: pass `criterion="leave_one_out"` to `select`.
+#   from the same eigenvectors: it is what `select` uses unless asked for KARE.
 #
 # That ends the talk. We can now tell from the data whether a symmetry is worth building in, and
 # {ref}`any-symmetry` asks how much each symmetry can give.
@@ -553,11 +556,12 @@ assert (abs(changes.mean(0) - [1, 0.64]) < 4 * changes.std(0, ddof=1) / 20**0.5)
 # KARE falls as r². That is why `select` holds copies out together.
 twice = [0, *range(300)]
 path = ck.RidgePath(laplace, images[twice], parity[twice])
-safe = ck.select(laplace, images[twice], parity[twice]).risk
+safe = ck.select(laplace, images[twice], parity[twice], criterion="kare").risk
 print(f"KARE {path.kare(1e-9):.0e}, leave-one-out {path.leave_one_out(1e-9):.2f}")
 print(f"select {safe:.2f}")
 assert np.isclose(path.kare(1e-9) / path.kare(1e-10), 100, rtol=0.01)
-assert np.isclose(safe, ck.select(laplace, images[:300], parity[:300]).risk, rtol=0.01)
+once = ck.select(laplace, images[:300], parity[:300], criterion="kare").risk
+assert np.isclose(safe, once, rtol=0.01)
 
 # %% [markdown]
 # **3. Noisy labels.** The digits wanted no ridge. Flip a quarter of 1000 labels, and use the

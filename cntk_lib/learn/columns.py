@@ -24,10 +24,13 @@ from cntk_lib.learn.encodings import (
     as_days,
     as_numbers,
     as_text,
+    case_matters,
+    date_order,
     gap_code,
 )
 
 _ENOUGH_ROWS = 20  # with fewer, a column may look like an id, or like the label, by chance
+_PIXELS = 60  # more columns, all numbers, may be a signal: its blank margins must keep their places
 _WIDE = 4096  # a sparse matrix with more columns keeps only those in use
 _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|(row|serial|case|sample|record)( n\w*)?|unnamed.*"
@@ -117,7 +120,7 @@ class Columns:
         labels = labels.reshape(len(labels), -1).astype(np.float64)
         known = {each.code for each in self.encodings.values() if isinstance(each, Number)}
         codes = {gap_code(column) for column in labels.T} & (known | {-999, -9999, -99999})
-        return np.isin(labels, list(codes - {None})).any(1)
+        return np.asarray(np.isin(labels, [code for code in codes if code]).any(1))
 
     def _check_shape(self, shape: tuple[int, ...], user: str) -> None:
         if shape == self.shape:
@@ -143,11 +146,12 @@ class Columns:
         return features.toarray()
 
     def _encoded(self, table: ArrayLike) -> np.ndarray:
-        if not isinstance(table, pd.DataFrame):
-            table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table)
         positions = [*map(str, range(self.shape[0]))]
-        if list(table.columns.map(str)) == positions and set(self.names or ()) != set(positions):
-            table = table.set_axis(self.names, axis=1)  # an array, whose columns have no names
+        if not isinstance(table, pd.DataFrame):
+            table = table.toarray() if sparse.issparse(table) else table
+            table = pd.DataFrame(table, columns=self.names)
+        elif list(table) == positions and set(self.names or ()) != set(positions):
+            table = table.set_axis(self.names, axis=1)  # it was an array, and has no names
         if absent := [name for name in self.used if name not in table]:
             raise ValueError(f"the model needs columns that are missing here: {_listed(absent)}")
         blocks = [encoding(table[name]) for name, encoding in self.encodings.items()]
@@ -161,7 +165,7 @@ def as_features(features: ArrayLike) -> ArrayLike:
         features = features if features.is_complex() else features.double()
         features = features.numpy()[:, None] if features.ndim == 1 else features.numpy()
     elif isinstance(features, np.ma.MaskedArray):
-        features = features.astype(np.float64).filled(np.nan)
+        features = np.ma.filled(features.astype(np.float64), np.nan)
     elif not isinstance(features, pd.DataFrame) and not sparse.issparse(features):
         features = np.asarray(features)
         textual = features.dtype.kind in "OSU" and features.ndim == 2
@@ -182,10 +186,17 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
     labels = None if y is None else pd.DataFrame(np.asarray(y).reshape(len(y), -1))
     if labels is not None and len(labels) != len(table):
         raise ValueError(f"x has {len(table)} rows but y has {len(labels)}")
-    encodings = {name: _encoding(column) for name, column in table.items()}
+    # A cell may hold anything, such as a list, and only text can be compared with all the rest.
+    table = table.apply(
+        lambda each: each.map(str, na_action="ignore") if each.dtype == object else each
+    )
+    pixels = table.shape[1] > _PIXELS and all(map(types.is_numeric_dtype, table.dtypes))
+    encodings = {name: _encoding(column, pixels) for name, column in table.items()}
     usable = {name: each for name, each in encodings.items() if not isinstance(each, str)}
     faults = {name: each for name, each in encodings.items() if isinstance(each, str)}
-    distinct = table.loc[~table.astype(str).duplicated()]  # rows listed twice repeat their ids
+    # Rows listed twice repeat their ids.
+    whole = pd.concat([table, labels], axis=1)
+    distinct = table.loc[~pd.util.hash_pandas_object(whole, index=False).duplicated()]
     for name, encoding in usable.items():
         if name in keep:
             continue
@@ -204,31 +215,40 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
     return Columns((table.shape[1],), list(table.columns), used, notes=notes)
 
 
-def _encoding(column: pd.Series) -> Encoding | str:
+def _encoding(column: pd.Series, pixels: bool) -> Encoding | str:
     """The column's encoding, or why it has none."""
     constant = "left out, as empty or constant"
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    for kind, read in [] if declared else [(Number, as_numbers), (Date, as_days)]:
-        with contextlib.suppress(ValueError):
-            read(column.dropna().head(5))  # most text fails here, at no cost
-            values = read(column)
-            if len(np.unique(values)) < 2:
-                return constant
-            return kind.fit(values, gap_code(values))
-    text = as_text(column)
+    if not declared and (values := _numbers(column)) is not None:
+        if np.isnan(values).all() or (len(np.unique(values)) < 2 and not pixels):
+            return constant
+        code = gap_code(values)
+        return Number.fit(values, None if pixels and code == 99 else code)
+    if not declared and (order := date_order(column)):
+        days = as_days(column, order)
+        return Date.of(days, order) if len(np.unique(days)) > 1 else constant
+    text = as_text(column, case_matters(column))
     given = text[text != ""]
     if text.nunique() < 2:
         return constant
     numeric = pd.to_numeric(given.drop_duplicates(), errors="coerce").notna()
     if not declared and numeric.sum() >= _ENOUGH_ROWS and numeric.mean() > 0.9:
         as_numbers(column)  # numbers with a stray word are no categories: this names the word
-    if declared or given.nunique() <= max(_ENOUGH_ROWS, len(given) / 4):
-        return Category.fit(text)
-    if (words := Words.fit(text.drop_duplicates() if given.nunique() > 200 else text)).words:
+    counts = given.value_counts()
+    if declared or len(counts) <= _ENOUGH_ROWS or counts[counts > 2].sum() > len(given) / 2:
+        return Category.fit(column)
+    if (words := Words.fit(as_text(column).drop_duplicates())).words:
         return words
-    if given.nunique() <= len(given) / 2:
-        return Category.fit(text)
+    if len(counts) <= len(given) / 2:
+        return Category.fit(column)
     return "left out, as ids or text with no word that recurs"
+
+
+def _numbers(column: pd.Series) -> np.ndarray | None:
+    with contextlib.suppress(ValueError):
+        as_numbers(column.head(20))  # most text fails here, at no cost
+        return as_numbers(column)
+    return None
 
 
 def _is_id(column: pd.Series, encoding: Encoding, first: bool, alone: bool) -> bool:
@@ -237,7 +257,8 @@ def _is_id(column: pd.Series, encoding: Encoding, first: bool, alone: bool) -> b
     name = re.sub(r"[\W_]+", " ", name).strip().lower()
     named, variety = bool(_ID_NAME.fullmatch(name)), column.nunique() / len(column)
     if type(encoding) is not Number:
-        return named and variety > 0.5 and not isinstance(encoding, Date)
+        unique = isinstance(encoding, Category) and variety == 1 and len(column) > _ENOUGH_ROWS
+        return (unique and not alone) or (named and variety > 0.5 and type(encoding) is not Date)
     values = as_numbers(column)
     values = values[np.isfinite(values)]
     if (values % 1).any() or variety <= 0.5:

@@ -1,15 +1,17 @@
 """How one column of a table becomes coordinates: numbers, dates, categories or words."""
 
+import contextlib
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-_GAPS = ["", "?", "-", "na", "n/a", "nan", "null"]
+from cntk_lib.data.spelling import DOUBTFUL_GAPS, class_key, dates, is_gap, usual_spellings
+
 _TRUTH = {"true": "1", "false": "0"}
 _MOST_LEVELS = 200
 _MOST_WORDS = 100
@@ -18,11 +20,27 @@ _DAY = pd.Timedelta(days=1)
 _CYCLES = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}  # in days
 
 
-def as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series, cased: bool = False) -> pd.Series:
     """One spelling for each value, and "" for a gap: 1.0, "1" and True are alike, as are cases."""
-    text = column.astype(object).where(column.notna(), "").map(str).astype(object)
-    text = text.str.strip().str.casefold().str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True)
-    return text.replace(_TRUTH | dict.fromkeys(_GAPS, ""))
+
+    def spelt(text: str) -> str:
+        if is_gap(text) and text not in DOUBTFUL_GAPS:
+            return ""
+        key = class_key(text)
+        return _TRUTH.get(key, text if cased and key.islower() else key)
+
+    codes, values = pd.factorize(column.astype(object).map(str).where(column.notna(), ""))
+    spellings = np.array([spelt(value.strip()) for value in values], dtype=object)
+    return pd.Series(spellings[codes], dtype=object)
+
+
+def case_matters(column: pd.Series) -> bool:
+    """Whether values that differ only in their spelling are meant to differ."""
+    texts = as_text(column, cased=True)
+    if texts.nunique() == as_text(column).nunique():
+        return False
+    declared = isinstance(column.dtype, pd.CategoricalDtype)
+    return declared or not usual_spellings(texts[texts != ""].to_numpy())
 
 
 def as_numbers(column: pd.Series) -> np.ndarray:
@@ -35,15 +53,34 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     return _checked(column, text, pd.to_numeric(text, errors="coerce"), "a number")
 
 
-def as_days(column: pd.Series) -> np.ndarray:
-    """Days since 1970, from dates or ISO 8601 text. Anything else raises `ValueError`."""
-    text = as_text(column).str.upper()
-    dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-    return _checked(column, text, (dates - pd.Timestamp(0, tz="UTC")) / _DAY, "a date")
+def as_days(column: pd.Series, order: str) -> np.ndarray:
+    """Days since 1970, from dates or text. ``order`` says if 1/2/2024 is "dmy" or "mdy"."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if types.is_datetime64_any_dtype(column):
+        found = pd.to_datetime(column, utc=True).dt.tz_localize(None)
+        return ((found - pd.Timestamp(0)) / _DAY).to_numpy(np.float64, na_value=np.nan)
+    found = pd.Series(dates([str(each).strip() for each in column], order))
+    return _checked(column, as_text(column), (found - pd.Timestamp(0)) / _DAY, "a date")
+
+
+def date_order(column: pd.Series) -> str | None:
+    """The order in which every value is a date, if there is one."""
+    readings = {}
+    for order in ("dmy", "mdy"):
+        with contextlib.suppress(ValueError):
+            as_days(column.head(20), order)  # most text fails here, at no cost
+            readings[order] = as_days(column, order)
+    if len(readings) > 1 and not np.array_equal(readings["dmy"], readings["mdy"], equal_nan=True):
+        raise ValueError(
+            f"the dates in column {column.name!r} may have the day or the month first: "
+            "convert them with pandas.to_datetime"
+        )
+    return next(iter(readings), None)
 
 
 def _checked(column: pd.Series, text: pd.Series, parsed: pd.Series, what: str) -> np.ndarray:
-    if len(bad := np.flatnonzero(parsed.isna() & (text != ""))):
+    if len(bad := np.flatnonzero(parsed.isna() & ~text.isin(["", *DOUBTFUL_GAPS]))):
         raise ValueError(
             f"column {column.name!r} has {str(column.iloc[bad[0]])[:40]!r} in row {bad[0]} "
             f"(from 0), where {what} is expected"
@@ -95,20 +132,21 @@ class Number:
 class Date(Number):
     """The time in days, and its place in each cycle that the training rows go round twice."""
 
-    cycles: tuple[str, ...] = ()
+    cycles: list[str] = field(default_factory=list)
+    order: str = "dmy"
 
     @staticmethod
-    def fit(values: np.ndarray, code: float | None = None) -> "Date":
+    def of(values: np.ndarray, order: str) -> "Date":
         known, base = values[~np.isnan(values)], Number.fit(values)
-        cycles = tuple(
+        cycles = [
             name
             for name, days in _CYCLES.items()
             if np.ptp(known) >= 2 * days and np.ptp(known % days) > days / 4
-        )
-        return Date(base.median, base.flagged, None, cycles)
+        ]
+        return Date(base.median, base.flagged, None, cycles, order)
 
     def __call__(self, column: pd.Series) -> np.ndarray:
-        days = self.filled(as_days(column), column.name)
+        days = self.filled(as_days(column, self.order), column.name)
         angles = [2 * math.pi * days[:, 0] / _CYCLES[name] for name in self.cycles]
         # Rounded, or a quarter turn would give 6e-17 and count as a value of its own.
         waves = [wave(angle).round(9) for angle in angles for wave in (np.cos, np.sin)]
@@ -120,13 +158,16 @@ class Category:
     """1 for the row's category and 0 for the others, so a new category is all zeros."""
 
     levels: list[str]
+    #: Whether letter case carries meaning, as in the genotypes AA, Aa and aa.
+    cased: bool = False
 
     @staticmethod
-    def fit(text: pd.Series) -> "Category":
-        return Category(_commonest(Counter(text), _MOST_LEVELS))
+    def fit(column: pd.Series) -> "Category":
+        cased = case_matters(column)
+        return Category(_commonest(Counter(as_text(column, cased)), _MOST_LEVELS), cased)
 
     def __call__(self, column: pd.Series) -> np.ndarray:
-        codes = pd.Index(self.levels, dtype=object).get_indexer(as_text(column))
+        codes = pd.Index(self.levels, dtype=object).get_indexer(as_text(column, self.cased))
         return codes[:, None] == np.arange(len(self.levels))
 
 

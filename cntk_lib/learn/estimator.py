@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
@@ -101,7 +100,7 @@ def classes_of(y: ArrayLike, regressor: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and the position of each label among them."""
     try:
         labels = column_or_1d(on_cpu(y), warn=True)
-        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels != labels
         if not len(bad := np.flatnonzero(missing | np.ma.getmask(y).ravel())):
             classes, codes = np.unique(labels, return_inverse=True)
     except (TypeError, ValueError) as error:

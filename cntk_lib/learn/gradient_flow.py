@@ -13,7 +13,9 @@ from cntk_lib.compute import memory
 from cntk_lib.compute.factorise import NestedSolver, covariance_root, eigh, warn_if_singular
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_training_set
 from cntk_lib.kernels.base import Kernel
+from cntk_lib.kernels.hierarchical import HierarchicalKernel
 from cntk_lib.nets import Network
+from cntk_lib.nets.kernel import NetworkKernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,13 @@ def gradient_flow(
     """f_t = f₀ + Θ(·, x) Θ⁻¹ (1 − exp(−tΘ/n)) (y − f₀(x)): gradient flow on Σ(f − y)²/2n.
 
     Θ is the tangent kernel of ``net`` on the points x (n, ...), the labels y are (n,) or
-    (n, outputs), and f₀ is Gaussian with the covariance ``net.nngp``. A plain kernel in place of
-    the network stands for Θ, with f₀ = 0. The result has the float64 ``.mean`` and
-    ``.covariance`` of f_t at ``x_test`` (m, ...), on the device of those points.
+    (n, outputs), and f₀ is Gaussian with the covariance ``net.nngp``. The result has the float64
+    ``.mean`` and ``.covariance`` of f_t at ``x_test`` (m, ...), on the device of those points.
+
+    ``net.nngp`` in place of the network trains the last layer alone: it is both Θ and the
+    covariance of f₀, and training ends at the posterior of the Gaussian process. Any other kernel
+    stands for Θ with f₀ = 0, so nothing is random and the covariance is zero. For the deviation of
+    a Gaussian process with that kernel, use ``KernelRidge(kernel).predict(x, return_std=True)``.
 
     ``time`` may be infinite, or a list of times, which share one eigendecomposition. If Θ is
     singular, the end of training is the least-squares solution, with a `SingularGramWarning`.
@@ -62,6 +68,8 @@ def gradient_flow(
             "EmpiricalNTK(module) is the kernel of a torch module"
         )
     ntk, nngp = (net.ntk, net.nngp) if isinstance(net, Network) else (net, None)
+    if isinstance(net, NetworkKernel | HierarchicalKernel) and not net.ntk:
+        nngp = net
     times = _as_times(time)
     x, y = as_training_set(x, y, as_device(device))
     x_test = as_points(x_test, "x_test")

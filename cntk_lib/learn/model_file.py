@@ -103,7 +103,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 if "header" not in archive:
                     return {}
-                size = sum(each.file_size for each in archive.zip.infolist())
+                size = sum(each.file_size for each in zipfile.ZipFile(file).infolist())
                 memory.require(2 * size, torch.device("cpu"), str(path), "Free some memory.")
                 return {name: np.asarray(archive[name]) for name in archive}
         except _BROKEN as error:
@@ -120,15 +120,17 @@ def _rebuilt(
     tensors = {name: torch.from_numpy(arrays[name]).double() for name in _TENSORS[task] + _SCALING}
     if bad := [name for name, each in tensors.items() if not each.isfinite().all()]:
         raise ValueError(f"{bad[0]} is not finite")
-    vars(model).update({f"{name}_": tensors[name] for name in _TENSORS[task]})
-    vars(model).update({f"{name}_": header[name] for name in _PLAIN})
+    fitted = {name: header[name] for name in _PLAIN}
+    for name, value in (fitted | {name: tensors[name] for name in _TENSORS[task]}).items():
+        setattr(model, f"{name}_", value)
     columns = header["columns"]
     encodings = {name: _ENCODINGS[kind](**fields) for name, kind, fields in columns["encodings"]}
     model.columns_ = Columns(**columns | {"shape": tuple(columns["shape"]), "encodings": encodings})
     model.scaling_ = Scaling(ranking[0].scaling, *(tensors[name] for name in _SCALING))
     model.kernel_ = named_kernel(header["kernel"], header["bandwidth"], model.x_fit_.ndim)
     model.ranking_ = ranking
-    non_negative(ranking[0].ridge, "its ridge"), whole(model.rows_, "its number of rows")
+    non_negative(ranking[0].ridge, "its ridge")
+    whole(model.rows_, "its number of rows")
     if isinstance(model, KernelClassifier):
         model.classes_ = arrays["classes"]
         outputs = {len(model.classes_), len(model.offsets_)}
@@ -148,9 +150,8 @@ def _named(kernel: Kernel, ndim: int) -> tuple[str, float]:
     base: Any = vars(kernel)["base"] if shifted else kernel
     for name, family in FAMILIES.items():
         if type(base) is family:
-            return "conv-" * shifted + name, float(
-                base.bias if family is ReluNTK else base.bandwidth
-            )
+            width = vars(base)["bias" if family is ReluNTK else "bandwidth"]
+            return "conv-" * shifted + name, float(width)
     raise ValueError(
         f"a file holds no code, so only the kernels that have a name can be saved, not {kernel!r}"
     )

@@ -87,8 +87,8 @@ class RidgePath:
         )
         gram, y = kernel(x), y.reshape(len(y), -1)
         stand_ins = _stand_ins(gram, y) if merge_copies else torch.arange(len(x), device=x.device)
-        rows, place = stand_ins.unique(return_inverse=True)
-        totals = weights.new_zeros(len(rows)).index_add_(0, place, weights)
+        rows, self._place = stand_ins.unique(return_inverse=True)
+        totals = weights.new_zeros(len(rows)).index_add_(0, self._place, weights)
         self._x, self._roots = x[rows], totals.sqrt()[:, None]
         epsilon = torch.finfo(gram.dtype).eps
         gram = (gram[rows[:, None], rows] if len(rows) < len(x) else gram).double()
@@ -127,7 +127,8 @@ class RidgePath:
         diagonal = self._squares @ weights
         residuals = self._solve(weights) / (diagonal[:, None] * self._roots)
         variances = (shifted[0] / diagonal - ridge).clamp(min=0) * self._n / self._roots[:, 0] ** 2
-        return residuals.reshape(-1, *self._outputs).to(self._home), variances.to(self._home)
+        residuals = residuals.reshape(-1, *self._outputs)
+        return residuals[self._place].to(self._home), variances[self._place].to(self._home)
 
     def log_likelihood(self, ridge: ArrayLike) -> Tensor:
         """log N(y; 0, a·(K + n·ridge·I)) per label, at the amplitude a that makes it largest.

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from cntk_lib.compute.inputs import (
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Gaussian, Isotropic, Laplace, ReluNTK, median_distance
-from cntk_lib.learn.copies import groups
+from cntk_lib.learn.examples import Examples
 from cntk_lib.learn.risk import RidgePath, as_ridges
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.selection import CRITERIA, as_criterion, at_best_ridge
@@ -30,8 +31,9 @@ from cntk_lib.learn.selection import CRITERIA, as_criterion, at_best_ridge
 FAMILIES = {"laplace": Laplace, "gaussian": Gaussian, "ntk": ReluNTK}
 KERNELS = (*FAMILIES, *(f"conv-{name}" for name in FAMILIES))
 # In median distances: where the search for a bandwidth starts, and the factor between its steps.
-_STARTS = {"laplace": (2, 3), "gaussian": (1, 2), "ntk": (1, 3)}
-_GAIN = 0.003  # the share of the error that a further step, or a further scaling, must save
+_STARTS = {"laplace": (2, 4), "gaussian": (1, 2), "ntk": (1, 4)}
+_GAIN = 0.005  # the share of the error that a further step, or a further scaling, must save
+_CLOSE = 0.01  # a kernel so near the best may overtake it
 _MOST_WEIGHTED = 500  # columns; nor may they outnumber a quarter of the rows
 
 
@@ -55,42 +57,6 @@ class Trial:
     kare: float
     leave_one_out: float
     log_likelihood: float
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """Points in which each set of copies has become one, with their mean and total weight."""
-
-    x: Tensor
-    y: Tensor
-    weights: Tensor
-    #: The variance of the labels among each point's copies.
-    scatter: Tensor
-
-    @staticmethod
-    def merged(x: Tensor, y: Tensor, weights: Tensor) -> "Examples":
-        _, *found = np.unique(groups(x, y), return_index=True, return_inverse=True)
-        first, group = (torch.from_numpy(each).to(x.device) for each in found)
-        if len(first) == len(x):
-            return Examples(x, y, weights, torch.zeros_like(y))
-        totals = weights.new_zeros(len(first)).index_add_(0, group, weights)
-
-        def mean(values: Tensor) -> Tensor:
-            """Taken from the first copy, so that equal values stay exactly as they are."""
-            flat, shares = values.flatten(1), (weights / totals[group]).to(values)[:, None]
-            means = flat[first].index_add_(0, group, shares * (flat - flat[first[group]]))
-            return means.view(-1, *values.shape[1:])
-
-        return Examples(mean(x), mean(y), totals, mean((y - mean(y)[group]).square()))
-
-    def rows(self, rows: Tensor) -> "Examples":
-        return Examples(*(each[rows.to(each.device)] for each in vars(self).values()))
-
-    def to(self, device: torch.device) -> "Examples":
-        return Examples(*(each.to(device) for each in vars(self).values()))
-
-    def mean(self, values: Tensor) -> Tensor:
-        return self.weights @ values / self.weights.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,7 +100,7 @@ def choose(
 
     Each of the four settings is one value, a list to try, or None. Then the scalings are compared
     on the first kernel, and each kernel's bandwidth moves from near the median distance for as
-    long as that helps, by up to ``steps`` steps. That takes about a dozen eigendecompositions, of
+    long as that helps, by up to ``steps`` steps. That takes about ten eigendecompositions, of
     at most ``sample`` points. Copies are held out together. The ridges are for all n points, and
     passing the best `Trial`'s values back gives the same model.
 
@@ -161,12 +127,12 @@ def choose(
         examples = everything.rows(torch.from_numpy(order[:sample]))
         notes.append(f"the settings were compared on a random sample of {sample:,} points")
     ridges = None if ridge is None else as_ridges(ridge, "ridge").reshape(-1)
-    search = _Search(everything, examples, bandwidths, ridges, as_criterion(criterion))
+    classes = bool(((y == y.amin(0)) | (y == y.amax(0))).all())  # each output has two values
+    search = _Search(everything, examples, bandwidths, ridges, as_criterion(criterion), classes)
     for symmetric in dict.fromkeys(search.symmetric(each) for each in kernels):
         alike = [each for each in kernels if search.symmetric(each) == symmetric]
         for name in _listed(scaling, "scaling") or [search.best_scaling(alike[0])]:
-            for each in alike:
-                search.climb(name, each, whole(steps, "steps", 0))
+            search.explore(name, alike, whole(steps, "steps", 0))
     ranking = sorted(search.results.values(), key=lambda result: result.loss)
     best = ranking[0]
     return Choice(
@@ -199,7 +165,9 @@ class _Search:
         bandwidths: list[float],
         ridges: Tensor | None,
         criterion: str,
+        classes: bool,
     ) -> None:
+        self.classes = classes
         self.everything, self.sample = everything, sample
         self.bandwidths, self.ridges, self.criterion = bandwidths, ridges, criterion
         self.scalings: dict[tuple[str, bool], tuple[Scaling, Tensor, float]] = {}
@@ -221,8 +189,31 @@ class _Search:
         n, width = self.everything.x.shape
         base = better("standard", "log") if self.scaled("log", kernel)[0].knee.any() else "standard"
         if 1 < width <= min(_MOST_WEIGHTED, n / 4):
-            base = better(base, "log-weighted" if base == "log" else "weighted")
+            weighted = "log-weighted" if base == "log" else "weighted"
+            if better(base, weighted) == weighted:
+                if not self.classes or self.fewer_wrong(weighted, base):
+                    return weighted
+                self.results = {k: each for k, each in self.results.items() if k[0] != weighted}
         return better(base, "none")
+
+    def fewer_wrong(self, scaling: str, other: str) -> bool:
+        """Whether fewer classes are missed, by more than the standard error of the difference.
+
+        Weights can fit the 0s and 1s of easy points better, and yet spoil the boundary.
+        """
+        low, high = self.everything.y.aminmax(dim=0)
+
+        def named(values: Tensor) -> Tensor:
+            shares = ((values - low) / (high - low)).nan_to_num(0.0, 0.0, 0.0)
+            return shares.argmax(1) if len(low) > 1 else shares[:, 0] > 0.5
+
+        def wrong(name: str) -> Tensor:
+            tried = [each for key, each in self.results.items() if key[0] == name]
+            residuals = min(tried, key=lambda each: each.loss).left_out[0]
+            return (named(self.sample.y - residuals) != named(self.sample.y)).double()
+
+        saved = (wrong(other) - wrong(scaling)) * self.sample.weights
+        return bool(saved.sum() > saved.norm())
 
     def start(self, scaling: str, kernel: str | Kernel) -> float:
         """The loss before any step, or the least among the bandwidths that were given."""
@@ -231,19 +222,27 @@ class _Search:
         bandwidths = self.bandwidths or [self.bandwidth(scaling, kernel, 0)]
         return min(self.loss(scaling, kernel, each) for each in bandwidths)
 
-    def climb(self, scaling: str, kernel: str | Kernel, steps: int) -> None:
+    def explore(self, scaling: str, kernels: list[str | Kernel], steps: int) -> None:
+        """A Gaussian stands or falls by its bandwidth. The others move only if they may yet win."""
+        starts = sorted(((self.start(scaling, each), each) for each in kernels), key=itemgetter(0))
+        named = [] if self.bandwidths else [pair for pair in starts if isinstance(pair[1], str)]
+        least = starts[0][0]
+        for loss, kernel in sorted(named, key=lambda pair: "gaussian" not in str(pair[1])):
+            if "gaussian" in str(kernel) or loss < least + _CLOSE:
+                least = min(least, self.climb(scaling, str(kernel), steps))
+
+    def climb(self, scaling: str, kernel: str, steps: int) -> float:
         """Step outwards until the best bandwidth is not at an edge, or the gains have died out."""
-        least = self.start(scaling, kernel)
-        if isinstance(kernel, Kernel) or self.bandwidths or not steps:
-            return
+        least = start = self.start(scaling, kernel)
         for direction in (1, -1):
             for step in range(1, steps + 1):
                 loss = self.loss(scaling, kernel, self.bandwidth(scaling, kernel, direction * step))
-                if loss > least - _GAIN:
+                gain, least = least - loss, min(least, loss)
+                if gain < _GAIN:
                     break
-                least = loss
-            if step > 1:
-                return
+            if least < start - _GAIN:
+                break
+        return least
 
     def bandwidth(self, scaling: str, kernel: str, step: int) -> float:
         first, factor = _STARTS[kernel.removeprefix("conv-")]
@@ -267,7 +266,8 @@ class _Search:
         (scaling, x, _), sample = self.scaled(name, given), self.sample
         kernel = named_kernel(given, bandwidth, x.ndim) if isinstance(given, str) else given
         y = sample.y - sample.mean(sample.y)
-        path = RidgePath(kernel, x, y, x.device, weights=sample.weights)
+        orbits = not isinstance(kernel, Isotropic)  # to a conv- kernel, a shifted image is a copy
+        path = RidgePath(kernel, x, y, x.device, merge_copies=orbits, weights=sample.weights)
         # n·ridge is the variance of the noise, which is the same in the sample as in the whole.
         share = float(sample.weights.sum() / self.everything.weights.sum())
         ridges = self.ridges

@@ -1,12 +1,13 @@
 """Choose a kernel and a ridge from the training set alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, Device
+from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_training_set
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.learn.examples import Examples
 from cntk_lib.learn.labels import as_numbers
 from cntk_lib.learn.risk import RidgePath, as_ridges
 
@@ -49,11 +50,13 @@ def select(
     """The kernel and ridge with the least estimated risk, at one eigendecomposition a kernel.
 
     ``criterion`` is "leave_one_out", "kare" or "log_likelihood", as in `RidgePath`. Without
-    ``ridges``, each kernel gets fifty that span its own eigenvalues. Copies of one example are
-    held out together, so that they cannot vouch for each other.
+    ``ridges``, each kernel gets fifty that span its own eigenvalues. Copies of one example,
+    exact or rounded, are held out together, so that they cannot vouch for each other. KARE can be
+    far too hopeful at small ridges, which is why the exact leave-one-out error is the default.
 
-    KARE can be too hopeful at small ridges. If the winner's ``leave_one_out`` is far above its
-    ``kare``, believe the former.
+    The points and numeric labels are used as they are, for `KernelRidge`; `KernelRegressor` also
+    chooses a scaling and takes off the mean. Text labels are classes, as are numbers with
+    ``task="classification"``. A few whole numbers get a warning, unless ``task`` is given.
 
     >>> import numpy as np
     >>> from cntk_lib import Gaussian, Laplace
@@ -67,11 +70,16 @@ def select(
     if not (listed := [as_kernel(kernel, "each of kernels") for kernel in listed]):
         raise ValueError("kernels is empty")
     grid = None if ridges is None else as_ridges(ridges, "ridges").reshape(-1)
-    y = as_numbers(y, task)
-    ranking = [
-        at_best_ridge(RidgePath(kernel, x, y, device, merge_copies=True), grid, criterion)
-        for kernel in listed
-    ]
+    x, y = as_training_set(x, as_numbers(y, task), as_device(device))
+    merged = Examples.merged(x.detach(), y.detach().reshape(len(y), -1), y.new_ones(len(y)))
+    ranking, scatter = [], float(merged.mean(merged.scatter).mean())
+    for kernel in listed:
+        path = RidgePath(
+            kernel, merged.x, merged.y, x.device, merge_copies=True, weights=merged.weights
+        )
+        found = at_best_ridge(path, grid, criterion)
+        kare, left_out = found.kare + scatter, found.leave_one_out + scatter
+        ranking.append(replace(found, kare=kare, leave_one_out=left_out))
     ranking.sort(key=lambda candidate: CRITERIA[criterion] * getattr(candidate, criterion))
     best = ranking[0]
     risk = best.kare if criterion == "kare" else best.leave_one_out

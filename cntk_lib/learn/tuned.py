@@ -113,7 +113,7 @@ class TunedEstimator(BaseEstimator):
         # Outputs in different units get an equal say.
         units = spread.where(spread > 0, 1) if real and y.shape[1] > 1 else torch.ones_like(spread)
         setting = self.kernel, self.bandwidth, self.ridge, self.scaling
-        options = {"sample": self.sample, "seed": self.seed, "device": device}
+        options: dict[str, Any] = {"sample": self.sample, "seed": self.seed, "device": device}
         choice = choose(points, y / units, *setting, weights=weights, **options)
         kernel, points, ridge = clone(choice.kernel), choice.scaling(points), choice.best.ridge
         notes += choice.notes
@@ -186,8 +186,10 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
     def fit(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Self:
         """Learn the labels y, (n,) or (n, outputs). A weight of 2 counts as the row twice."""
         require_labels(self, y)
-        if np.iscomplexobj(np.asarray(on_cpu(y))):
+        if np.iscomplexobj(labels := np.asarray(on_cpu(y))):
             raise ValueError("Complex data not supported: y must be real")
+        if labels.dtype.kind in "OSU" and any(isinstance(each, str) for each in labels.flat):
+            raise ValueError("y is text, not numbers: KernelClassifier learns classes")
         y = as_tensor(y, "y").cpu().double()
         if y.ndim > 2 or y.numel() == 0:
             raise ValueError(f"y must have shape (n,) or (n, outputs), not {tuple(y.shape)}")

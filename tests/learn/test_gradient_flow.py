@@ -40,6 +40,17 @@ def test_solves_the_differential_equation(time, repeated):
     np.testing.assert_allclose(flow.covariance, covariance, atol=1e-7)
 
 
+@pytest.mark.parametrize("kernel", [NET.nngp, ck.Hierarchical([3], bias_std=0.3).nngp])
+def test_training_the_last_layer_ends_at_the_gaussian_process(kernel):
+    start, end = ck.gradient_flow(kernel, X, Y, X_TEST, [0, math.inf]).covariance
+    cross = kernel(X, X_TEST)
+    np.testing.assert_allclose(start, kernel(X_TEST), atol=1e-7)
+    np.testing.assert_allclose(end, start - cross.T @ kernel(X).inverse() @ cross, atol=1e-7)
+    deviation = ck.KernelRidge(kernel).fit(X, Y).predict(X_TEST, return_std=True)[1]
+    np.testing.assert_allclose(end.diagonal(), deviation**2, atol=1e-7)
+    assert deviation.min() > 0.01
+
+
 def test_a_kernel_ends_at_regression_with_no_variance():
     flow = ck.gradient_flow(ck.Laplace(), X, Y, X_TEST)
     np.testing.assert_allclose(flow.mean, ck.KernelRidge(ck.Laplace()).fit(X, Y).predict(X_TEST))

@@ -4,8 +4,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import kernel_ridge
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
 
 import cntk_lib as ck
+from cntk_lib.compute import memory
+from cntk_lib.learn import ridge as solving
 
 X, TEST = ck.data.uniform_cube(30, 4).numpy(), ck.data.uniform_cube(8, 4, seed=1).numpy()
 Y = np.sin(3 * X.sum(1))
@@ -25,6 +29,48 @@ def test_interpolates_without_a_ridge(dtype, tolerance):
     model = ck.KernelRidge(ck.Laplace()).fit(X.astype(dtype), Y)
     assert model.dual_coef_.dtype == torch.float64
     np.testing.assert_allclose(model.predict(X.astype(dtype)), Y, atol=tolerance)
+
+
+@pytest.mark.parametrize("outputs", [(), (3,)])
+@pytest.mark.parametrize("ridge", [0.0, 0.01])
+def test_the_deviation_is_that_of_scikit_learns_gaussian_process(ridge, outputs):
+    y = np.random.default_rng(0).standard_normal((len(X), *outputs))
+    peer = GaussianProcessRegressor(Matern(2.0, nu=0.5), alpha=len(X) * ridge, optimizer=None)
+    model = ck.KernelRidge(ck.Laplace(2.0), ridge).fit(X, y).set_params(ridge=5.0)
+    found, expected = model.predict(TEST, True), peer.fit(X, y).predict(TEST, True)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+    assert model.predict(X[:0], return_std=True)[1].shape == (0, *outputs)
+
+
+@pytest.mark.parametrize("cramped", [False, True])
+def test_weights_divide_the_noise_however_little_memory_there_is(cramped, monkeypatch):
+    if cramped:
+        monkeypatch.setattr(memory, "free_bytes", lambda device: 1000)
+        monkeypatch.setattr(solving, "STRIP_HEIGHT", 16)
+    weights = np.linspace(0.1, 1.9, len(X))
+    peer = GaussianProcessRegressor(Matern(nu=0.5), alpha=0.3 / weights, optimizer=None).fit(X, Y)
+    x, y, new, weights = map(torch.from_numpy, (X, Y[:, None], TEST, weights))
+    dual = solving.dual_coefficients(ck.Laplace(), x, y, 0.01, weights)
+    np.testing.assert_allclose(dual[:, 0], peer.alpha_)
+    variances = solving.variances(ck.Laplace(), x, new, 0.01, weights)
+    np.testing.assert_allclose(variances.sqrt(), peer.predict(TEST, return_std=True)[1])
+    np.testing.assert_allclose(
+        solving.projected_coefficients(ck.Laplace(), x, y, 0.01, weights, centres=x), dual
+    )
+
+
+def test_the_intercept_is_on_unless_a_kernel_is_given():
+    def moved(*arguments, **options):
+        model = ck.KernelRidge(*arguments, **options)
+        return model.fit(X, Y + 1000).predict(TEST) - model.fit(X, Y).predict(TEST)
+
+    np.testing.assert_allclose(moved(), 1000)
+    np.testing.assert_allclose(moved(ck.Laplace(), 0.1, intercept=True), 1000)
+    ones = 1000 * ck.Laplace()(TEST, X) @ ck.Laplace()(X).inverse().sum(1)
+    np.testing.assert_allclose(moved(ck.Laplace()), ones)
+    assert abs(moved(intercept=False) - 1000).max() > 10
+    with pytest.raises(ValueError, match="intercept must be"):
+        moved(intercept="no")
 
 
 def test_averaging_is_data_augmentation():

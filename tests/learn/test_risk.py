@@ -128,6 +128,37 @@ def test_merged_copies_predict_the_same_and_are_held_out_together():
     assert path.leave_one_out(ridge) == pytest.approx(np.mean(np.square(errors)))
 
 
+def test_select_is_not_fooled_by_rounded_copies():
+    x, y = examples(150, noise=0.3)
+    kernels = [ck.Laplace(2.0), ck.Gaussian(0.5)]
+    once, twice = ck.select(kernels, x, y), ck.select(kernels, np.r_[x, x.round(3)], np.r_[y, y])
+    assert once.risk == once.ranking[0].leave_one_out != once.ranking[0].kare
+    assert twice.risk == pytest.approx(once.risk, rel=0.01)
+
+
+def test_weighted_points_are_left_out_as_brute_force_leaves_them():
+    (x, y), weights, ridge = examples(9), np.arange(1.0, 10), 0.01
+    residuals, variances = ck.RidgePath(ck.Laplace(), x, y, weights=weights).left_out(ridge)
+    gram = ck.Laplace()(x).numpy()
+    for row in range(9):
+        rest = np.arange(9) != row
+        noisy = gram[rest][:, rest] + np.diag(ridge * weights.sum() / weights[rest])
+        influence = np.linalg.solve(noisy, gram[rest, row])
+        assert residuals[row] == pytest.approx(y[row] - influence @ y[rest])
+        assert variances[row] == pytest.approx(1 - influence @ gram[rest, row])
+
+
+def test_select_follows_the_one_rule_for_labels():
+    x = examples(60)[0]
+    digits = np.digitize(x[:, 0], [-0.3, 0.3])
+    with pytest.warns(UserWarning, match="task="):
+        ck.select(ck.Laplace(), x, digits)
+    named = ck.select(ck.Laplace(), x, np.array(["c", "a", "b"])[digits])
+    assert named.risk == pytest.approx(
+        ck.select(ck.Laplace(), x, digits, task="classification").risk
+    )
+
+
 def test_repeated_measurements_are_not_merged():
     x, y = np.repeat([0.0, 1.0], 4), [1, 1, -1, 1, -1, -1, -1, 1]
     merged = ck.RidgePath(ck.Laplace(), x, y, merge_copies=True)

@@ -33,7 +33,8 @@ def test_the_recorded_choice_is_what_select_and_a_refit_give(recorded):
         y, recorded.seed, repeat, used["translated_sizes"][-1], used["translated_test_size"]
     )
     train = train[: used["translated_sizes"][1]]
-    best = ck.select(ck.Laplace(used["translated_bandwidth"]), x[train], y[train], used["ridges"])
+    kernel = ck.Laplace(used["translated_bandwidth"])
+    best = ck.select(kernel, x[train], y[train], used["ridges"], criterion="kare")
     model = ck.KernelRidge(best.kernel, best.ridge).fit(x[train], y[train])
     risk = (model.predict(x[test]) - y[test]).square().mean().item()
     for score, value in {"kare": best.risk, "risk": risk}.items():
