@@ -60,14 +60,15 @@ def _leave_out_labels(job: Job) -> None:
 
 
 def _points(job: Job) -> np.ndarray:
-    features, constants = job.features, []
+    features, constants, keep = job.features, [], job.options.keep
     if isinstance(features, pd.DataFrame):
         # A model has no use for a constant, but the NTK depends on it.
         fixed = [name for name, c in features.select_dtypes(float).items() if np.ptp(c.values) == 0]
         constants, features = [features[fixed].to_numpy()], features.drop(columns=fixed)
+        keep = [name for name in keep if name not in fixed]
         if features.empty:
             return constants[0].copy()
-    columns = Columns.fit(features, keep=job.options.keep)
+    columns = Columns.fit(features, keep=keep)
     job.notes += columns.notes
     return np.hstack([columns.transform(features), *constants])
 

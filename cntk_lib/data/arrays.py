@@ -49,7 +49,7 @@ def read_npz(
             if {"format", "shape", "data"} <= members.keys():
                 for name, shape in shapes.items():
                     limits.check_size(shape, sources[name])
-                limits.check_size(_array(openers["shape"], sources["shape"]).tolist(), path)
+                limits.check_size([_array(openers["shape"], sources["shape"]).max()], path)
                 return _sparse(path), None
             points, labels = _roles(shapes, target, labelled, path)
             if unused := [quoted(name) for name in members if name not in (points, labels)]:
@@ -102,7 +102,7 @@ def read_libsvm(
                 f"{path}: left out the coordinates past {first + width - 1}, which are new"
             )
         x.resize(len(y), first + width)
-    limits.check_size(x.shape, path)
+    limits.check_size(x.shape[1:], path)
     return x[:, first:], y, first
 
 

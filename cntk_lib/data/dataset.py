@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 
 from cntk_lib.compute.inputs import as_points
-from cntk_lib.data import formats, frames, images
+from cntk_lib.data import formats, frames, images, limits
 from cntk_lib.data.arrays import LIBSVM_ROW, read_libsvm, read_npy, read_npz
 from cntk_lib.data.cells import Cells, Conventions
 from cntk_lib.data.classes import tidy_classes
@@ -174,7 +174,8 @@ def read_alike(
         x = read_libsvm(path, notes, reading.get("first_index", 1), math.prod(shape))[0]
     else:
         x = _array(path, kind, None, False, notes)[0]
-        x = x[None] if x.shape == shape != (1,) else x  # a single point
+        if x.shape in (shape, (*shape[1:], shape[0])) and not sparse.issparse(x):
+            x = x[None]  # a single point, perhaps with its colours last
     x = _shaped(x, reading["reshape"], path, notes)
     if x.shape[1:] != shape:
         raise ValueError(f"the points of {path} have shape {x.shape[1:]}, but training had {shape}")
@@ -249,8 +250,10 @@ def _numbers(features: Any, source: object) -> np.ndarray:
                     f"column {quoted(name)} of {source} has {fault}, so the points are not an "
                     "array of numbers; KernelRegressor and KernelClassifier take Dataset.features"
                 )
-    dense = features.toarray() if sparse.issparse(features) else features
-    return as_points(dense, str(source)).double().numpy()
+    if sparse.issparse(features):
+        limits.check_size(features.shape, source)
+        features = features.toarray()
+    return as_points(features, str(source)).double().numpy()
 
 
 def _shaped(x: Any, shape: Sequence[int] | None, path: Path, notes: list[str]) -> Any:

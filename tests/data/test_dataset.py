@@ -154,6 +154,8 @@ def test_arrays_become_float64_with_their_colours_first():
     last, flat = read_dataset("last.npz"), read_dataset("flat.npz")
     assert last.x.tolist() == colours.transpose(0, 3, 1, 2).tolist()
     assert flat.x.tolist() == colours[[0, 1, 2, 3, 5], 0, 0].tolist()
+    np.save("one.npy", colours[2])
+    assert read_alike("one.npy", last.reading).x.tolist() == last.x[2:3].tolist()
     assert {last.features.dtype, flat.features.dtype} == {np.dtype(np.float64)}
 
 
@@ -169,7 +171,7 @@ def test_a_sparse_matrix_keeps_its_rows(form):
 def test_a_damaged_sparse_matrix_is_refused():
     parts = {"format": "csr", "shape": (1, 2), "data": [1.0], "indices": [7], "indptr": [0, 1]}
     np.savez("x.npz", **parts)
-    np.savez("huge.npz", **parts | {"shape": (10**6, 10**6)})
+    np.savez("huge.npz", **parts | {"shape": (10**9, 2)})
     for name, message in [("x.npz", "not a sound sparse matrix"), ("huge.npz", "the limit is")]:
         with pytest.raises(ValueError, match=message):
             read_dataset(name, labelled=False)
