@@ -13,181 +13,302 @@
 # In {ref}`priors` we chose the data, and mostly the target too. Now suppose that you bring a table,
 # and three questions:
 #
-# 1. Which kernel suits it?
-# 2. How fast does the error fall?
-# 3. How much more data would halve it?
+# 1. What does it predict for new rows, and how surely?
+# 2. Which kernel suits it?
+# 3. Would more rows help?
 #
-# Two commands answer them. We then ask how far to trust the answers, and try a kernel and a network
-# of our own making.
+# Four commands answer them. We make our table up, so that every answer can be checked.
 #
 # ## A table
 #
-# Ours is the Wisconsin breast cancer data of Wolberg, Street and Mangasarian, which ships with
-# scikit-learn. Each row has 30 measurements of the cell nuclei in a biopsy, and a diagnosis.
-#
-# We save it as a spreadsheet on the Continent would, with semicolons and decimal commas.
+# Each row is a flat to let. Its rent depends on its area, its district and its age, but not on its storey. To that we add
+# noise, the landlord's whim, which no model can predict.
 
-# %%
+# %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show the imports"}
 import contextlib
 import json
+import shlex
 import sys
 import tempfile
+from base64 import b64encode
 from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import torch
-from sklearn import datasets
-from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from IPython.display import HTML
 
 import cntk_lib as ck
 from cntk_lib.cli import main
 
 ck.plot.use_style()
 
-cancer = datasets.load_breast_cancer(as_frame=True)
-table = cancer.data.assign(Diagnosis=cancer.target_names[cancer.target])
+# %%
+NOISE = 60  # euros
+PRICES = {"Old Town": 19, "Harbour": 15, "Hills": 11}  # a square metre
+rng = np.random.default_rng(0)
+
+
+def flats(n):
+    area, built = rng.uniform(25, 130, n).round(1), rng.integers(1900, 2025, n)
+    district, storey = rng.choice(list(PRICES), n), rng.integers(0, 9, n)
+    unloved = 0.3 * np.exp(-(((built - 1970) / 20) ** 2))
+    fair = area * np.array([PRICES[name] for name in district]) * (1 - unloved)
+    rent = (fair + NOISE * rng.normal(size=n)).round()
+    columns = {"district": district, "area": area, "built": built, "storey": storey}
+    return pd.DataFrame({"id": 1000 + np.arange(n), **columns, "rent": rent})
+
+
+known, new = flats(240), flats(500)
+
+# %% [markdown]
+# Real tables are never so clean, so we spoil ours. Some flats are listed twice, some cells are
+# gaps, and one district is spelt in two ways. A spreadsheet then adds a row of means, and saves it
+# with semicolons and decimal commas.
+
+# %% tags=["hide-input"]
+messy = pd.concat([known, known[:30].assign(id=2000 + np.arange(30))], ignore_index=True)
+messy.loc[1::7, "district"] = messy.district[1::7].replace("Hills", "hills")
+messy["storey"] = messy.storey.astype(str).mask(messy.index % 12 == 2, "?")
+footer = pd.DataFrame([{"id": "Mean", **messy[["area", "built", "rent"]].mean().round(1)}])
 
 scratch = tempfile.TemporaryDirectory()
 folder = Path(scratch.name)
-table.to_csv(folder / "biopsies.csv", sep=";", decimal=",", index=False)
-print(table.iloc[[0, -1], [0, 3, 4, -1]])
+layout = {"sep": ";", "decimal": ",", "float_format": "%g", "index": False}
+pd.concat([messy, footer]).to_csv(folder / "flats.csv", **layout)
+new.drop(columns="rent").to_csv(folder / "new.csv", index=False)
 
-# %% [markdown]
-# The commands below are meant for a terminal. This function runs one on the page, and hands back
-# the numbers that it saved.
+lines = (folder / "flats.csv").read_text().splitlines()
+print(*lines[:4], "...", *lines[-2:], sep="\n")
+
+# %% tags=["remove-input"]
+links = [
+    f'<a download="{name}" href="data:text/csv;base64,'
+    f'{b64encode((folder / name).read_bytes()).decode()}">{name}</a>'
+    for name in ("flats.csv", "new.csv")
+]
 
 
-# %%
 def terminal(line):
-    _, command, *rest = line.split()
+    """Run a command as a shell would, in the folder of the two files."""
     with contextlib.chdir(folder), contextlib.redirect_stderr(sys.stdout):
-        assert main([command, *rest]) == 0
-        return json.loads(Path("out", f"{command}.json").read_text())
+        assert main(shlex.split(line)[1:]) == 0
 
 
-# %% [markdown]
-# ## Which kernel?
-#
-# `select` tries several kernels and bandwidths, each with its best ridge. It ranks them by
-# {ref}`KARE <kare>`, so no data need be set aside. The two diagnoses become the labels $\pm 1$.
-
-# %%
-raw = terminal("cntk-lib select biopsies.csv --target diagnosis --kernel laplace")
+HTML("<p>To follow along, save {} and {}, and paste the commands into a shell.</p>".format(*links))
 
 # %% [markdown]
-# Mind the first note. These kernels see only distances, and an area in the thousands drowns a smoothness
-# of 0.1. When columns have different units, put them on one scale first.
+# ## What does it predict?
+#
+# `fit` needs only the name of the column to predict.
+#
+# ```bash
+# cntk-lib fit flats.csv --target rent --out model.npz
+# ```
 
-# %%
-scaled = terminal("cntk-lib select biopsies.csv --target diagnosis --standardise")
-before, after = (run["ranking"][0]["leave_one_out"] for run in (raw, scaled))
-assert after < before
+# %% tags=["remove-input"]
+terminal("cntk-lib fit flats.csv --target rent --out model.npz")
 
 # %% [markdown]
-# That lowers the winner's leave-one-out error from {eval}`f"{before:.3f}"` to
-# {eval}`f"{after:.3f}"`. It matters more than the choice among the leading kernels.
+# Read the notes: they say what was done with which column. The choices behind "Best" were made by
+# {ref}`leave-one-out <kare>`, which predicts each row from all the others. A flat that is listed
+# twice would give its own rent away, so copies are left out together.
 #
-# ## How fast?
+# `predict` finds the columns of a new file by their names, and answers in the order of its rows.
 #
-# `curve` measures the learning curve. By default it takes the Laplace kernel, no ridge, and the
-# median distance between points as the bandwidth.
+# ```bash
+# cntk-lib predict model.npz new.csv --uncertainty --out rents.csv
+# ```
 
-# %%
-report = terminal("cntk-lib curve biopsies.csv --target diagnosis --standardise --repeats 40")
+# %% tags=["remove-input"]
+terminal("cntk-lib predict model.npz new.csv --uncertainty --out rents.csv")
 
 # %% [markdown]
-# The command is a thin shell around `ck.assess`, which gives the same numbers in Python.
+# (check-own-error)=
+# We kept the true rents back, so we can mark these answers.
 
 # %%
-data = ck.data.read_dataset(folder / "biopsies.csv", target="diagnosis")
-x, y = StandardScaler().fit_transform(data.x), data.y
+rents = pd.read_csv(folder / "rents.csv")
+print(rents.assign(truth=new.rent).head(3).round())
 
-laplace = ck.Laplace(ck.median_distance(x))
-found = ck.assess(laplace, x, y, repeats=40)
-assert np.allclose(found.curve.mean, report["mean"])
-
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The learning curve of the biopsies, with standard errors. The solid line comes from one eigendecomposition, with no training and nothing fitted. The dashed power law is what the forecast extends.", "name": "fig-own-curve"}}
-found.plot()
-plt.show()
-
-# %%
-reach = len(found.predicted.sizes)
-gap = np.abs(found.predicted.mean / found.curve.mean[:reach] - 1)
-# The theory was good to about a tenth on digits; add the noise of the measurement.
-assert (gap < 0.1 + 3 * (found.curve.stderr / found.curve.mean)[:reach]).all()
+model = ck.load_model(folder / "model.npz")
+squares = (rents.prediction - new.rent) ** 2
+# Both errors are means over flats, and so have standard errors.
+luck = squares.std() * np.sqrt(1 / len(known) + 1 / len(new))
+assert abs(squares.mean() - model.error_) < 3 * luck
 
 # %% [markdown]
-# The theory of {ref}`learning-curves` knows nothing of biopsies, yet as far as its line goes it is
-# never off by more than {eval}`f"{gap.max():.0%}"`. And the exponent,
-# {eval}`f"{found.exponent():.2f}"`, is far above the $1/30$ of a rough random target in 30
-# dimensions.
+# Leave-one-out promised an error of {eval}`f"{model.error_**0.5:.0f}"` euros, as a root mean
+# square. On {eval}`len(new)` flats that the model has never seen, it is
+# {eval}`f"{squares.mean()**0.5:.0f}"`. The noise alone accounts for {eval}`NOISE`.
 #
-# ## How much more data?
+# ## How surely?
 #
-# If the error goes on as $p^{-\beta}$, then dividing it by a factor $a$ takes
+# (check-own-deviation)=
+# The commands are thin fronts for two scikit-learn estimators, which take data frames as they are.
+# With `return_std`, the regressor also gives the standard deviation of a new label. For a Gram
+# matrix $K$ of $p$ points and a ridge $r$, that of a Gaussian process is
 #
 # $$
-# p' = p\, a^{1/\beta}
-# $$ (eq-own-forecast)
+# s(x)^2 \propto k(x, x) + pr - \mathbf k^\top (K + pr I)^{-1} \mathbf k ,
+# $$ (eq-own-deviation)
 #
-# points. A small $\beta$ makes this both large and uncertain. At $\beta = 1/4$, halving the error
-# takes 16 times the data; at $\beta = 1/5$, it takes 32 times.
-#
-# A forecast can be tested after the fact. Pretend that we had only a quarter of the rows, and ask
-# how many points it takes to reach the error that we have just measured with all of them.
+# where $\mathbf k$ holds the kernel between $x$ and each training point. The factor in front is
+# set by the leave-one-out errors.
 
 # %%
-goal, truth = found.curve.mean[-1], found.curve.sizes[-1]
-forecasts = []
-for seed in range(12):
-    rows = ck.data.generator(seed).permutation(len(x))[: len(x) // 4]
-    quarter = ck.assess(laplace, x[rows], y[rows], repeats=40)
-    forecasts.append(quarter.size_for(goal))
+data = ck.data.read_dataset(folder / "flats.csv", target="rent")
+regressor = ck.KernelRegressor().fit(data.features, data.y)
+mean, deviation = regressor.predict(new, return_std=True)
+assert np.allclose(mean, rents.prediction)
 
-values, lows, highs = np.array([[each.value, each.low, each.high] for each in forecasts]).T
-covered = int(((lows < truth) & (truth < highs)).sum())
-# True 95% intervals would miss more than three times in twelve once in 450 such tests.
-assert len(values) - covered <= 3
-assert np.median(values) < truth
+inside = (abs(new.rent - mean) < 1.96 * deviation).mean()
+assert abs(inside - 0.95) < 3 * np.sqrt(0.95 * 0.05 * (1 / len(known) + 1 / len(new)))
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Forecasts from twelve random quarters of the table, sorted, with their 95% intervals. The dashed line is what it really took. Each quarter has its own luck, and the intervals are wide because they allow for it.", "name": "fig-own-backtest"}}
+# %% [markdown]
+# A band of 1.96 deviations should hold 95% of the new rents, and it holds
+# {eval}`f"{inside:.0%}"`. Now ask about one flat, and change only the year in which it was built.
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The rent of 80 square metres at the harbour. The model has found the dip around 1970. To the left of 1900 it has seen nothing, and its band widens.", "name": "fig-own-band"}}
+years = np.arange(1850, 2025)
+asked = pd.DataFrame({"district": "Harbour", "area": 80.0, "built": years, "storey": 2})
+middle, spread = regressor.predict(asked, return_std=True)
+assert spread[0] > spread[years > 1900].max()
+
 figure, ax = plt.subplots(figsize=(5.6, 3.2))
-order = np.argsort(values)
-bars = np.array([values - lows, np.minimum(highs, 1e6) - values])[:, order]
-ax.errorbar(np.arange(1, len(values) + 1), values[order], bars, fmt="o")
-ax.axhline(truth, color=ck.plot.COLOURS["theory"], linestyle="--")
-ax.set(
-    yscale="log", ylim=(10, 3e4), xlabel="quarter of the table, in order", ylabel="points forecast"
-)
+(line,) = ax.plot(years, middle, label="prediction")
+band = middle - 1.96 * spread, middle + 1.96 * spread
+ax.fill_between(years, *band, color=line.get_color(), alpha=0.2, lw=0, label="95% of rents")
+fair = 80 * PRICES["Harbour"] * (1 - 0.3 * np.exp(-(((years - 1970) / 20) ** 2)))
+ax.plot(years, fair, "--", color=ck.plot.COLOURS["theory"], label="truth, without noise")
+ax.set(xlabel="year built", ylabel="rent in euros")
+ax.legend(loc="lower left")
 plt.show()
 
 # %% [markdown]
-# The truth is {eval}`int(truth)` points. The median forecast is
-# {eval}`f"{np.median(values):.0f}"`, but single ones run from {eval}`f"{values.min():,.0f}"` to
-# {eval}`f"{values.max():,.0f}"`. Of the {eval}`len(values)` intervals, {eval}`covered` cover the
-# truth.
+# (check-own-chances)=
+# The classifier gives probabilities instead. Can it tell a flat's district from its rent?
+
+# %%
+classifier = ck.KernelClassifier().fit(known.drop(columns="district"), known.district)
+sureness = classifier.predict_proba(new).max(1)
+right = classifier.predict(new) == new.district
+
+luck = (right - sureness).std() * np.sqrt(1 / len(known) + 1 / len(new))
+assert abs(right.mean() - sureness.mean()) < 3 * luck
+assert right.mean() > 1 / len(PRICES) + 3 * luck
+
+# %% [markdown]
+# On average it is {eval}`f"{sureness.mean():.0%}"` sure of its answer, and it is right about
+# {eval}`f"{right.mean():.0%}"` of the new flats.
 #
-# Why so wide? More splits cannot tell whether your data were an easy draw or a hard one. But the
-# splits do measure how much the error varies from point to point. If that variance is $v$, the mean
-# error on $m$ test points out of $n$ has the variance $v(1/m - 1/n)$ between splits, and a further
-# $v/n$ between data sets. `assess` adds this second part, as {cite:t}`nadeau2003` do for
-# cross-validation.
+# ## Which kernel?
 #
-# No interval can know whether the power law will last. Here the curve is steeper at small $p$, so
-# most forecasts are too hopeful. Exercise 1 shows a curve that stops falling altogether.
+# `select` shows the search that `fit` made, with the best setting first.
+#
+# ```bash
+# cntk-lib select flats.csv --target rent
+# ```
+
+# %% tags=["remove-input"]
+terminal("cntk-lib select flats.csv --target rent")
+
+# %% [markdown]
+# (check-own-scaling)=
+# Look at the last column. A kernel sees only distances, so the columns' units are part of the
+# prior. In the file's own units, a district counts for as little as a square metre or a year.
+
+# %%
+raw = ck.KernelRegressor("laplace", scaling="none").fit(data.features, data.y).error_
+ranking = pd.read_csv(folder / "out/select.csv").query("kernel == 'laplace'")
+standard, weighted = ranking.groupby("scaling").leave_one_out.min()[["standard", "weighted"]]
+assert raw > standard > weighted
+assert standard / weighted > weighted / regressor.error_
+
+# %% [markdown]
+# Unscaled, the Laplace kernel has a squared error of {eval}`f"{raw:,.0f}"`. Equal variances bring
+# that to {eval}`f"{standard:,.0f}"`. A weight for each column, learnt from the rents, can also
+# ignore the storey, and reaches {eval}`f"{weighted:,.0f}"`. That matters more than the choice of
+# kernel.
+#
+# The options after "Best" can be pasted into `fit` or `curve`.
+#
+# ## Would more rows help?
+#
+# `curve` sets some rows aside, and trains on more and more of the rest. Its kernel is Laplace's,
+# unless you name another. The scaling, bandwidth and ridge are chosen anew in each split, without
+# the test rows.
+#
+# ```bash
+# cntk-lib curve flats.csv --target rent --target-error 5000
+# ```
+
+# %% tags=["remove-input"]
+terminal("cntk-lib curve flats.csv --target rent --target-error 5000")
+
+# %% [markdown]
+# A pure power law would reach any error in the end. But no model can beat the noise, so the
+# forecast allows for a floor $E_\infty$:
+#
+# $$
+# E(p) = E_\infty + a\, p^{-\beta} .
+# $$ (eq-own-forecast)
+#
+# A short curve hardly tells a low floor from none. So the forecast weighs all the floors and
+# exponents that fit, and its interval has no upper end if the floor may lie above the target.
+#
+# (check-own-forecast)=
+# Unlike you, we can have more flats for nothing. Let us measure the curve further, on rows that the
+# forecast has not seen. In Python, the command is `ck.assess`.
+
+# %%
+report = json.loads((folder / "out/curve.json").read_text())
+forecast, floor = report["forecast"], report["forecast"]["floor"]
+assert floor["low"] <= NOISE**2 < floor["high"]
+
+more = flats(1400)
+sizes = [100, 200, 400, 800]
+later = ck.assess("laplace", more.drop(columns="rent"), more.rent, sizes, 600, repeats=2).curve
+
+assert later.mean[-1] < forecast["error"] < later.mean[0]
+logs = np.interp(-np.log(forecast["error"]), -np.log(later.mean), np.log(later.sizes))
+assert forecast["low"] < (taken := np.exp(logs)) < (forecast["high"] or np.inf)  # JSON's null
+
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The curve of our table, and that of new flats, with standard errors. The bar is the forecast's 95% interval, with a cross at its median. The straight line that fits our table would pass through the noise; the true curve bends.", "name": "fig-own-curve"}}
+figure, ax = plt.subplots()
+ax.errorbar(report["sizes"], report["mean"], report["stderr"], fmt="o-", label="our table")
+later.plot(ax, marker="s", label="new flats")
+edge, beta = 3000, report["exponent"]["value"]
+ahead = np.array([report["sizes"][-1], edge])
+ax.plot(ahead, report["mean"][-1] * (ahead / ahead[0]) ** -beta, "--", c="0.5", label="power law")
+reach = [forecast["low"], forecast["value"], min(forecast["high"] or edge, edge)]
+ax.plot(reach, [forecast["error"]] * 3, "x-", markevery=[1], label="forecast")
+ax.axhline(NOISE**2, color=ck.plot.COLOURS["theory"], linestyle=":", label="noise")
+ax.set(xlim=(None, edge), ylabel="mean squared error")
+ax.legend()
+plt.show()
+
+# %% [markdown]
+# The forecast was {eval}`f"{forecast['value']:,.0f}"` rows, and it took
+# {eval}`f"{taken:,.0f}"`. The noise has a variance of {eval}`f"{NOISE**2:,}"`, and the floor was put
+# below {eval}`f"{floor['high']:,.0f}"`.
+#
+# Why is the interval so wide? More splits cannot tell whether your table was an easy draw or a hard
+# one. But they do measure how much the error varies from row to row. If that variance is $v$, the
+# mean error on $m$ test rows out of $n$ has the variance $v(1/m - 1/n)$ between splits, and a
+# further $v/n$ between tables. `assess` adds this second part, as {cite:t}`nadeau2003` do for
+# cross-validation. {ref}`command-line` tells how often the intervals hold.
 #
 # ## A kernel of your own
 #
-# A diagnosis might be a sum of separate effects, one for each measurement. That prior is
+# A rent might be a sum of separate effects, one for each column. That prior is
 # {ref}`locality <locality>` with patches of one pixel. Here it is by hand, with a bandwidth
-# $\sigma$. A linear term, of weight $c$, gives each effect a slope to follow beyond the data:
+# $\sigma$:
 #
 # $$
-# k(x, y) = \frac1d \sum_{i=1}^d \big( e^{-|x_i - y_i|/\sigma} + c\, x_i y_i \big) .
+# k(x, y) = \frac1d \sum_{i=1}^d e^{-|x_i - y_i|/\sigma} .
 # $$ (eq-own-kernel)
 
 
@@ -195,86 +316,42 @@ plt.show()
 @dataclass
 class Additive(ck.Kernel):
     bandwidth: float = 3.0
-    slope: float = 0.1
 
     def evaluate(self, x, y):  # (n, d) and (m, d) to (n, m)
-        gaps = (x[:, None] - y).abs()
-        bumps = (-gaps / self.bandwidth).exp().mean(2)
-        return bumps + self.slope * x @ y.T / x.shape[1]
+        return (-(x[:, None] - y).abs() / self.bandwidth).exp().mean(2)
 
-
-assert torch.allclose(Additive(slope=0)(x[:50]), ck.Laplace(3.0).local(1)(x[:50]))
 
 # %% [markdown]
-# The library adds the input checks, the tiling and the memory budget. The fields of the dataclass
-# become parameters that scikit-learn can search over.
+# The library adds the input checks, the tiling and the memory budget. Any torch module has a kernel
+# too: its tangent kernel, which tells how it would learn if it stayed {ref}`lazy <lazy-networks>`.
+#
+# (check-own-prior)=
+# Kernels like these may rely on a symmetry, so the library never scales their columns one by one.
+# We do that ourselves.
 
 # %%
-pipeline = make_pipeline(StandardScaler(), ck.KernelSVC(Additive(), C=10.0))
-search = GridSearchCV(pipeline, {"kernelsvc__kernel__bandwidth": [1.0, 3.0, 9.0]}, cv=3)
-accuracy = cross_val_score(search, data.x, y, cv=3).mean()  # on unseen rows
-
-commonest = max(found.classes.values()) / len(y)
-assert accuracy > commonest
-
-# %% [markdown]
-# A support vector machine with this kernel diagnoses {eval}`f"{accuracy:.1%}"` of unseen biopsies
-# correctly, against {eval}`f"{commonest:.1%}"` for always saying "benign".
-#
-# ## A network of your own
-#
-# Any torch module has a tangent kernel. It tells how the module would learn if it stayed
-# {ref}`lazy <lazy-networks>`. Here is one with a skip connection and a layer norm, for which the
-# library knows no formula.
-
-
-# %%
-class Residual(torch.nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.first, self.second = torch.nn.Linear(30, width), torch.nn.Linear(width, width)
-        self.norm, self.last = torch.nn.LayerNorm(width), torch.nn.Linear(width, 1)
-
-    def forward(self, x):
-        hidden = self.first(x)
-        return self.last(self.norm(hidden + self.second(hidden.relu())).relu())
-
+columns = pd.get_dummies(known[["district", "area", "built"]], dtype=float)
+x = (columns - columns.mean()) / columns.std()
 
 torch.manual_seed(0)
-kernels = {
-    "Laplace": laplace,
-    "additive": Additive(),
-    "network": ck.EmpiricalNTK(Residual(128).double()),
-}
-signs = np.where(y == "malignant", 1.0, -1.0)
-curves = {}
-for name, kernel in kernels.items():
-    ridge = ck.select(kernel, x, signs, criterion="leave_one_out").ridge
-    curves[name] = ck.assess(kernel, x, y, repeats=16, ridge=ridge).curve
+layers = torch.nn.Linear(5, 128), torch.nn.LayerNorm(128), torch.nn.GELU()
+network = torch.nn.Sequential(*layers, torch.nn.Linear(128, 1)).double()
 
-assert all(curve.mean[-1] < found.baseline / 4 for curve in curves.values())
-
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "Three kernels on the same splits, each at the ridge that leave-one-out chose on the whole table. The additive kernel starts ahead of the Laplace kernel, and ends behind it. Error bars are standard errors.", "name": "fig-own-three"}}
-figure, ax = plt.subplots()
-for (name, curve), colour in zip(curves.items(), ["Laplace", "local", "NTK"], strict=True):
-    curve.plot(ax, label=name, color=ck.plot.COLOURS[colour])
-ax.set(ylabel="mean squared error")
-ax.legend()
-plt.show()
+kernels = {"additive": Additive(), "network": ck.EmpiricalNTK(network)}
+errors = {name: ck.KernelRegressor(k).fit(x, known.rent).error_ for name, k in kernels.items()}
+assert errors["additive"] > errors["network"]
 
 # %% [markdown]
-# At the largest size, the additive kernel has
-# {eval}`f"{curves['additive'].ratio(curves['Laplace'], truth):.2f}"` times the Laplace kernel's
-# error, and the network's kernel
-# {eval}`f"{curves['network'].ratio(curves['Laplace'], truth):.2f}"` times. A prior pays only as far
-# as it is true of the data, and a curve is the cheapest way to find out.
+# The network's kernel errs by {eval}`f"{errors['network']**0.5:.0f}"` euros, and the additive one by
+# {eval}`f"{errors['additive']**0.5:.0f}"`. Our rents are a *product* of area and price, and a
+# prior pays only as far as it is true.
 #
 # ## What we have learnt
 #
-# - Put the columns on one scale, let `select` choose, and then measure with `curve`.
-# - One spectrum predicts the curve, on a real table too.
-# - A forecast rests on $1/\beta$, and on the luck of your sample. From a few hundred rows,
-#   read it as an order of magnitude.
+# - `fit` and `predict` need nothing but the name of a column. Read their notes.
+# - The columns' units are part of the prior, and leave-one-out can choose them as it does a ridge.
+# - Noise puts a floor under a learning curve. From a few hundred rows, a forecast tells how many
+#   more you need at least, and seldom how many at most.
 # - A new kernel is one method, and a new network is one call.
 #
 # This ends the book. {ref}`command-line` lists the file formats and options, and {ref}`extending`
@@ -282,42 +359,26 @@ plt.show()
 #
 # ## Exercises
 #
-# **1. A floor.** scikit-learn's diabetes data, from Efron, Hastie, Johnstone and Tibshirani, ask
-# for the course of the disease a year later, which ten measurements only partly decide. From the
-# curve up to $p = 32$, forecast how many points it takes to halve the error. Then look.
+# **1. Out of reach.** Make the landlords four times as whimsical. How many flats does it take to
+# halve the error now?
 
 # %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show a solution"}
-# The early curve promises steady progress. But much of the label is noise, which no
-# amount of data predicts: the curve levels off, and its late exponent is near zero.
-patients, course = datasets.load_diabetes(return_X_y=True)
-kernel = ck.Laplace(ck.median_distance(patients))
-curve = ck.assess(kernel, patients, course, repeats=40).curve
-
-early, late = curve.exponent(stop=32), curve.exponent(start=100)
-half = curve.mean[curve.sizes <= 32][-1] / 2
-print(
-    f"forecast: {curve.size_for(half, stop=32).value:,.0f} points\nearly β: {early}\nlate β: {late}"
-)
-assert late.low < 0 < early.low
+# Most of the error is now noise, so no number of flats will do, and the interval has no end.
+wild = known.rent + np.sqrt(4**2 - 1) * NOISE * rng.normal(size=len(known))
+found = ck.assess(ck.Laplace(3.0), x, wild)
+half = found.curve.mean[-1] / 2
+size = found.size_for(half)
+print(f"{size} flats; the chance of ever getting there is {size.chance:.0%}")
+assert half < (4 * NOISE) ** 2
+assert size.high == np.inf
 
 # %% [markdown]
-# **2. A bandwidth by gradient descent.** The Laplace and Gaussian kernels are differentiable in
-# their bandwidth. Tune a Gaussian kernel on a validation set, starting from $\sigma = 1$.
+# **2. Make the prior true.** Change the labels so that the additive kernel suits them.
 
 # %% tags=["hide-cell"] mystnb={"code_prompt_show": "Show a solution"}
-points, labels = torch.tensor(x), torch.tensor(signs)
-log_bandwidth = torch.zeros((), requires_grad=True)
-optimiser, losses = torch.optim.Adam([log_bandwidth], lr=0.1), []
-for _ in range(40):
-    model = ck.KernelRidge(ck.Gaussian(log_bandwidth.exp()), ridge=1e-3)
-    guess = model.fit(points[::2], labels[::2]).predict(points[1::2])
-    loss = (guess - labels[1::2]).square().mean()
-    optimiser.zero_grad()
-    loss.backward()
-    optimiser.step()
-    losses.append(loss.item())
-
-print(
-    f"σ = {log_bandwidth.exp().item():.1f}; the error fell from {losses[0]:.2f} to {losses[-1]:.2f}"
-)
-assert losses[-1] < losses[0] / 2
+# The logarithm of a product is a sum.
+additive = ck.KernelRegressor(Additive()).fit(x, np.log(known.rent))
+x_new = (pd.get_dummies(new, dtype=float)[columns.columns] - columns.mean()) / columns.std()
+error = ((np.exp(additive.predict(x_new)) - new.rent) ** 2).mean()
+print(f"the error falls from {errors['additive'] ** 0.5:.0f} to {error**0.5:.0f} euros")
+assert error < errors["additive"]

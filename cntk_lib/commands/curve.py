@@ -27,9 +27,9 @@ def run(options: argparse.Namespace) -> None:
         if (value := getattr(options, name)) is not None:
             positive(value, f"--{name.replace('_', '-')}")
     job = Job.start(options, [saved, table_file, image])
-    if options.target_misclassified and not job.targets().classes:
+    targets = job.targets()
+    if options.target_misclassified and not targets.classes:
         raise ValueError("--target-misclassified needs classes: give --task classification")
-    summary = job.summary(job.targets())
     protocol = {name: getattr(options, name) for name in ("repeats", "seed", "ridge")}
     with job.noting_warnings():
         found = ck.assess(
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> None:
     record |= protocol | {"test_size": found.test_size, "classes": found.classes}
     record |= {"baseline": found.baseline, **table.to_dict("list")}
     lines = [
-        summary,
+        job.summary(targets),
         f"Kernel {options.kernel}; {options.repeats} splits, {found.test_size} test points each",
         f"A typical split has scaling {found.scaling}, bandwidth {found.bandwidth:.4g} "
         "and the ridges below.",
@@ -83,7 +83,9 @@ def _table(found: ck.Assessment) -> pd.DataFrame:
 
 def _shown(table: pd.DataFrame) -> str:
     short = table.rename(columns={"misclassified_stderr": "stderr", "ridges": "ridge"})
-    return short.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+    return short.to_string(
+        index=False, formatters={"ridge": "{:.2g}".format}, float_format="{:.4g}".format, na_rep=""
+    )
 
 
 def _outlook(
@@ -115,19 +117,16 @@ def _verdict(size: Forecast, wanted: float) -> str:
     low, value, high = (
         f"{n:,.0f}" if n < 1e9 else f"{n:.1e}" for n in (size.low, size.value, size.high)
     )
-    if size.low > _ANY_DATA:
-        return f"An error of {wanted:.3g} is out of reach."
     if size.value > _ANY_DATA:
-        return (
-            f"An error of {wanted:.3g} is probably out of reach, and takes at least {low} points."
-        )
+        least = f"If not, it takes at least {low} points."
+        return f"An error of {_short(wanted)} is probably out of reach. {least}"
     ends = f"{low} to {high}" if size.high <= _ANY_DATA else f"at least {low}, and perhaps never"
-    return f"Reaching {wanted:.3g} takes about {value} points ({ends})."
+    return f"Reaching {_short(wanted)} takes about {value} points ({ends})."
 
 
 def _caution(size: Forecast, largest: int) -> str:
     floor, reach = size.floor, size.value / largest
-    levelling = f"The curve levels off somewhere from {floor.low:.3g} to {floor.high:.3g}"
+    levelling = f"The curve levels off somewhere from {_short(floor.low)} to {_short(floor.high)}"
     if size.value > _ANY_DATA:
         return f"{levelling}. Cleaner labels, other columns or another kernel may do better."
     return (
@@ -135,11 +134,16 @@ def _caution(size: Forecast, largest: int) -> str:
         + (", so it is only a guess" if reach > _FAR else "")
         + f". {levelling}"
         + (
-            f": below the target, with a chance of {size.chance:.0%}."
+            f", and the chance that this is below the target is {size.chance:.0%}."
             if size.chance < 0.975
             else "."
         )
     )
+
+
+def _short(error: float) -> str:
+    """Three digits, and 5,000 rather than 5e+03."""
+    return f"{float(f'{error:.3g}'):,g}"
 
 
 def _png(found: ck.Assessment, options: argparse.Namespace) -> bytes:

@@ -32,6 +32,7 @@ from cntk_lib.theory import Spectrum, data_spectrum, predict_curve
 FEWEST_POINTS = 10
 _LARGEST_DEFAULT_SIZE = 4096
 _SPECTRUM_SAMPLE = 2000
+_FAR_OUT = 1e5  # so many spreads from zero, float32 keeps two digits of a difference
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Assessment:
 
     ``curve`` is the mean squared test error, and ``baseline`` that of always answering the mean.
     ``predicted`` comes from the spectrum, at the sizes that it can reach. For classes,
-    ``misclassified`` is the fraction of wrong answers.
+    ``misclassified`` is the fraction of wrong answers. A size counts rows, copies included.
 
     The intervals allow for the luck of the data set itself, which all splits share. So unlike the
     curves' standard errors, they do not vanish with more repeats.
@@ -184,6 +185,14 @@ def assess(
     # If one point's error has variance v, test sets differ by v(1/m − 1/n), and pools by v/n.
     shared, classes = test_size / (n - test_size), pool.targets.classes
     wrong, typical = [each.misclassified for each in outcomes], _typical(outcomes)
+    notes = list(pool.notes)
+    if dtype == torch.float32 and any(each.setting.scaling.name == "none" for each in outcomes):
+        spread, mean = torch.std_mean(pool.x, 0)
+        if (mean.abs() > _FAR_OUT * spread)[spread > 0].any():
+            notes.append(
+                "float32 rounds away much of a coordinate that lies far from zero; "
+                "the scaling 'standard' prevents that"
+            )
     return Assessment(
         curve=Curve(sizes, [each.errors for each in outcomes], shared),
         predicted=_predicted(procedure, typical, sizes, seed),
@@ -194,7 +203,7 @@ def assess(
         scaling=typical.setting.scaling.name,
         bandwidth=typical.setting.bandwidth,
         ridges=typical.ridges,
-        notes=pool.notes,
+        notes=notes,
     )
 
 

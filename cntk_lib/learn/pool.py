@@ -60,7 +60,9 @@ class Pool:
             notes.append(f"left out {gaps.sum():,} rows whose label is a code for a gap")
             points, targets = points[~gaps], Targets.of(labels[~gaps], "regression")
             table = None if table is None else table[~gaps]
-        check_range(float(np.ptp(points, axis=0).max()), "the points of x")
+        if not (extent := float(np.ptp(points, axis=0).max())):
+            raise ValueError("the points of x are all the same")
+        check_range(extent, "the points of x")
         group = groups(points, targets.values)
         if copies := len(group) - group.max() - 1:
             notes.append(
