@@ -51,14 +51,19 @@ PRICES = {"Old Town": 19, "Harbour": 15, "Hills": 11}  # a square metre
 rng = np.random.default_rng(0)
 
 
+def fair_rent(table):
+    unloved = 0.3 * np.exp(-(((table.built - 1970) / 20) ** 2))
+    return table.area * table.district.map(PRICES) * (1 - unloved)
+
+
 def flats(n):
-    area, built = rng.uniform(25, 130, n).round(1), rng.integers(1900, 2025, n)
-    district, storey = rng.choice(list(PRICES), n), rng.integers(0, 9, n)
-    unloved = 0.3 * np.exp(-(((built - 1970) / 20) ** 2))
-    fair = area * np.array([PRICES[name] for name in district]) * (1 - unloved)
-    rent = (fair + NOISE * rng.normal(size=n)).round()
-    columns = {"district": district, "area": area, "built": built, "storey": storey}
-    return pd.DataFrame({"id": 1000 + np.arange(n), **columns, "rent": rent})
+    table = pd.DataFrame({"id": 1000 + np.arange(n)})
+    table["area"] = rng.uniform(25, 130, n).round(1)
+    table["built"] = rng.integers(1900, 2025, n)
+    table["district"] = rng.choice(list(PRICES), n)
+    table["storey"] = rng.integers(0, 9, n)
+    whim = NOISE * rng.normal(size=n)
+    return table.assign(rent=(fair_rent(table) + whim).round())
 
 
 known, new = flats(240), flats(500)
@@ -135,9 +140,9 @@ print(rents.assign(truth=new.rent).head(3).round())
 
 model = ck.load_model(folder / "model.npz")
 squares = (rents.prediction - new.rent) ** 2
-# Both errors are means over flats, and so have standard errors.
-luck = squares.std() * np.sqrt(1 / len(known) + 1 / len(new))
-assert abs(squares.mean() - model.error_) < 3 * luck
+# Means over the two tables differ by about this many deviations.
+luck = np.sqrt(1 / len(known) + 1 / len(new))
+assert abs(squares.mean() - model.error_) < 3 * squares.std() * luck
 
 # %% [markdown]
 # Leave-one-out promised an error of {eval}`f"{model.error_**0.5:.0f}"` euros, as a root mean
@@ -148,15 +153,18 @@ assert abs(squares.mean() - model.error_) < 3 * luck
 #
 # (check-own-deviation)=
 # The commands are thin fronts for two scikit-learn estimators, which take data frames as they are.
-# With `return_std`, the regressor also gives the standard deviation of a new label. For a Gram
-# matrix $K$ of $p$ points and a ridge $r$, that of a Gaussian process is
+# With `return_std`, the regressor also gives the standard deviation of a new label. It is that of a
+# Gaussian process, in which a ridge $r$ on $p$ points stands for noise of variance $\nu = pr$:
 #
 # $$
-# s(x)^2 \propto k(x, x) + pr - \mathbf k^\top (K + pr I)^{-1} \mathbf k ,
+# \begin{aligned}
+# s(x)^2 \propto {} & k(x, x) + \nu \\
+# & - \mathbf k^\top (K + \nu I)^{-1} \mathbf k .
+# \end{aligned}
 # $$ (eq-own-deviation)
 #
-# where $\mathbf k$ holds the kernel between $x$ and each training point. The factor in front is
-# set by the leave-one-out errors.
+# Here $K$ is the Gram matrix, and $\mathbf k$ holds the kernel between $x$ and each training
+# point. Far from them the last term vanishes. The leave-one-out errors set the factor in front.
 
 # %%
 data = ck.data.read_dataset(folder / "flats.csv", target="rent")
@@ -165,7 +173,7 @@ mean, deviation = regressor.predict(new, return_std=True)
 assert np.allclose(mean, rents.prediction)
 
 inside = (abs(new.rent - mean) < 1.96 * deviation).mean()
-assert abs(inside - 0.95) < 3 * np.sqrt(0.95 * 0.05 * (1 / len(known) + 1 / len(new)))
+assert abs(inside - 0.95) < 3 * np.sqrt(0.95 * 0.05) * luck
 
 # %% [markdown]
 # A band of 1.96 deviations should hold 95% of the new rents, and it holds
@@ -181,27 +189,30 @@ figure, ax = plt.subplots(figsize=(5.6, 3.2))
 (line,) = ax.plot(years, middle, label="prediction")
 band = middle - 1.96 * spread, middle + 1.96 * spread
 ax.fill_between(years, *band, color=line.get_color(), alpha=0.2, lw=0, label="95% of rents")
-fair = 80 * PRICES["Harbour"] * (1 - 0.3 * np.exp(-(((years - 1970) / 20) ** 2)))
-ax.plot(years, fair, "--", color=ck.plot.COLOURS["theory"], label="truth, without noise")
+ax.plot(
+    years, fair_rent(asked), "--", color=ck.plot.COLOURS["theory"], label="truth, without noise"
+)
 ax.set(xlabel="year built", ylabel="rent in euros")
-ax.legend(loc="lower left")
+ax.legend(loc="upper right")
 plt.show()
 
 # %% [markdown]
 # (check-own-chances)=
-# The classifier gives probabilities instead. Can it tell a flat's district from its rent?
+# The classifier gives probabilities instead. Can it tell a flat's district from the other
+# columns, the rent among them?
 
 # %%
-classifier = ck.KernelClassifier().fit(known.drop(columns="district"), known.district)
+clues = known.drop(columns="district")
+classifier = ck.KernelClassifier().fit(clues, known.district)
 sureness = classifier.predict_proba(new).max(1)
 right = classifier.predict(new) == new.district
 
-luck = (right - sureness).std() * np.sqrt(1 / len(known) + 1 / len(new))
-assert abs(right.mean() - sureness.mean()) < 3 * luck
-assert right.mean() > 1 / len(PRICES) + 3 * luck
+surprise = right - sureness
+assert abs(surprise.mean()) < 3 * surprise.std() * luck
+assert right.mean() > 1 / len(PRICES) + 3 * right.std() * luck
 
 # %% [markdown]
-# On average it is {eval}`f"{sureness.mean():.0%}"` sure of its answer, and it is right about
+# On average it is {eval}`f"{sureness.mean():.0%}"` sure of its answer, and it is right for
 # {eval}`f"{right.mean():.0%}"` of the new flats.
 #
 # ## Which kernel?
@@ -221,11 +232,14 @@ terminal("cntk-lib select flats.csv --target rent")
 # prior. In the file's own units, a district counts for as little as a square metre or a year.
 
 # %%
-raw = ck.KernelRegressor("laplace", scaling="none").fit(data.features, data.y).error_
-ranking = pd.read_csv(folder / "out/select.csv").query("kernel == 'laplace'")
-standard, weighted = ranking.groupby("scaling").leave_one_out.min()[["standard", "weighted"]]
+unscaled = ck.KernelRegressor("laplace", scaling="none")
+raw = unscaled.fit(data.features, data.y).error_
+
+ranking = pd.read_csv(folder / "out/select.csv")
+best = ranking.groupby(["kernel", "scaling"]).leave_one_out.min()
+standard, weighted = best["laplace"][["standard", "weighted"]]
 assert raw > standard > weighted
-assert standard / weighted > weighted / regressor.error_
+assert standard / weighted > weighted / best.min()
 
 # %% [markdown]
 # Unscaled, the Laplace kernel has a squared error of {eval}`f"{raw:,.0f}"`. Equal variances bring
@@ -249,6 +263,9 @@ assert standard / weighted > weighted / regressor.error_
 terminal("cntk-lib curve flats.csv --target rent --target-error 5000")
 
 # %% [markdown]
+# The column `predicted` is the theory of {ref}`learning-curves`, from one spectrum. The lines below
+# the table are the forecast.
+#
 # A pure power law would reach any error in the end. But no model can beat the noise, so the
 # forecast allows for a floor $E_\infty$:
 #
@@ -268,22 +285,24 @@ report = json.loads((folder / "out/curve.json").read_text())
 forecast, floor = report["forecast"], report["forecast"]["floor"]
 assert floor["low"] <= NOISE**2 < floor["high"]
 
-more = flats(1400)
-sizes = [100, 200, 400, 800]
-later = ck.assess("laplace", more.drop(columns="rent"), more.rent, sizes, 600, repeats=2).curve
+more, sizes = flats(1400), [100, 200, 400, 800]
+rent = more.pop("rent")
+later = ck.assess("laplace", more, rent, sizes, 600, repeats=2).curve
 
 assert later.mean[-1] < forecast["error"] < later.mean[0]
-logs = np.interp(-np.log(forecast["error"]), -np.log(later.mean), np.log(later.sizes))
-assert forecast["low"] < (taken := np.exp(logs)) < (forecast["high"] or np.inf)  # JSON's null
+falls = np.log(forecast["error"] / later.mean)
+taken = np.exp(np.interp(0, falls, np.log(sizes)))
+high = forecast["high"] or np.inf  # JSON has null for infinity
+assert forecast["low"] < taken < high
 
-# %% tags=["hide-input"] mystnb={"figure": {"caption": "The curve of our table, and that of new flats, with standard errors. The bar is the forecast's 95% interval, with a cross at its median. The straight line that fits our table would pass through the noise; the true curve bends.", "name": "fig-own-curve"}}
+# %% tags=["hide-input"] mystnb={"figure": {"caption": "The curve of our table, and that of new flats, with standard errors. The horizontal bar is the forecast's 95% interval, with a cross at its median. The straight line that fits our table would pass through the noise; the true curve bends.", "name": "fig-own-curve"}}
 figure, ax = plt.subplots()
 ax.errorbar(report["sizes"], report["mean"], report["stderr"], fmt="o-", label="our table")
 later.plot(ax, marker="s", label="new flats")
 edge, beta = 3000, report["exponent"]["value"]
 ahead = np.array([report["sizes"][-1], edge])
 ax.plot(ahead, report["mean"][-1] * (ahead / ahead[0]) ** -beta, "--", c="0.5", label="power law")
-reach = [forecast["low"], forecast["value"], min(forecast["high"] or edge, edge)]
+reach = [forecast["low"], forecast["value"], min(high, edge)]
 ax.plot(reach, [forecast["error"]] * 3, "x-", markevery=[1], label="forecast")
 ax.axhline(NOISE**2, color=ck.plot.COLOURS["theory"], linestyle=":", label="noise")
 ax.set(xlim=(None, edge), ylabel="mean squared error")
@@ -292,8 +311,7 @@ plt.show()
 
 # %% [markdown]
 # The forecast was {eval}`f"{forecast['value']:,.0f}"` rows, and it took
-# {eval}`f"{taken:,.0f}"`. The noise has a variance of {eval}`f"{NOISE**2:,}"`, and the floor was put
-# below {eval}`f"{floor['high']:,.0f}"`.
+# {eval}`f"{taken:,.0f}"`. The noise has a variance of {eval}`f"{NOISE**2:,}"`, which lies in the range given for the floor.
 #
 # Why is the interval so wide? More splits cannot tell whether your table was an easy draw or a hard
 # one. But they do measure how much the error varies from row to row. If that variance is $v$, the
@@ -338,7 +356,9 @@ layers = torch.nn.Linear(5, 128), torch.nn.LayerNorm(128), torch.nn.GELU()
 network = torch.nn.Sequential(*layers, torch.nn.Linear(128, 1)).double()
 
 kernels = {"additive": Additive(), "network": ck.EmpiricalNTK(network)}
-errors = {name: ck.KernelRegressor(k).fit(x, known.rent).error_ for name, k in kernels.items()}
+errors = {}
+for name, kernel in kernels.items():
+    errors[name] = ck.KernelRegressor(kernel).fit(x, known.rent).error_
 assert errors["additive"] > errors["network"]
 
 # %% [markdown]

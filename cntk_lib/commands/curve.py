@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> None:
         "",
         *_shown(table).splitlines(),
         "",
-        f"Mean squared error, against {found.baseline:.4g} for always answering the mean:",
+        f"Mean squared error, against {_short(found.baseline, 4)} for always answering the mean:",
     ]
     record |= _outlook(found, options.target_error, False, lines)
     if found.classes:
@@ -84,7 +84,10 @@ def _table(found: ck.Assessment) -> pd.DataFrame:
 def _shown(table: pd.DataFrame) -> str:
     short = table.rename(columns={"misclassified_stderr": "stderr", "ridges": "ridge"})
     return short.to_string(
-        index=False, formatters={"ridge": "{:.2g}".format}, float_format="{:.4g}".format, na_rep=""
+        index=False,
+        formatters={"ridge": "{:.2g}".format},
+        float_format=lambda n: _short(n, 4),
+        na_rep="",
     )
 
 
@@ -141,9 +144,9 @@ def _caution(size: Forecast, largest: int) -> str:
     )
 
 
-def _short(error: float) -> str:
-    """Three digits, and 5,000 rather than 5e+03."""
-    return f"{float(f'{error:.3g}'):,g}"
+def _short(error: float, digits: int = 3) -> str:
+    """5,000 rather than 5e+03."""
+    return f"{float(f'{error:.{digits}g}'):,g}"
 
 
 def _png(found: ck.Assessment, options: argparse.Namespace) -> bytes:

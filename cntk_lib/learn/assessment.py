@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
@@ -26,7 +27,7 @@ from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.forecast import Forecast, fitted_sizes, forecast
 from cntk_lib.learn.pool import Pool
-from cntk_lib.learn.procedure import Outcome, Procedure
+from cntk_lib.learn.procedure import Outcome, Procedure, structured
 from cntk_lib.theory import Spectrum, data_spectrum, predict_curve
 
 FEWEST_POINTS = 10
@@ -166,6 +167,12 @@ def assess(
         dtype = torch.float32 if "float32" in str(getattr(x, "dtype", "")) else torch.float64
     if dtype not in (torch.float32, torch.float64):
         raise ValueError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
+    if (
+        structured(kernel)
+        and isinstance(x, pd.DataFrame)
+        and all(t.kind in "biuf" for t in x.dtypes)
+    ):
+        x = x.to_numpy(float, na_value=np.nan)  # every column keeps its place, even a constant one
     pool = Pool.of(x, y, task, keep, as_device(device))
     if pool.distinct < FEWEST_POINTS:
         raise ValueError(

@@ -17,6 +17,7 @@ _MOST_COPIES = 8  # more equal rows than this, and than a fiftieth of all, are a
 _VERSIONS = 4  # of one row, each rounded in its own way
 _COARSEST = 0.05  # of a column's range: a larger difference is not rounding
 _SEARCHED = 6  # a tree is quick in so many dimensions, and copies stay close in any projection
+_WIDE = 100  # beside more columns than this, labels add nothing
 _DIGITS = 15
 
 
@@ -32,7 +33,7 @@ def groups(x: ArrayLike, y: ArrayLike = None) -> np.ndarray:
     [48, 49, 7, 9]
     """
     tables = [_flat(x, "x")]
-    if y is not None:
+    if y is not None and tables[0].shape[1] <= _WIDE:
         tables.append(np.hstack([tables[0], _flat(y, "y")]))
     if (n := len(tables[0])) < 2:
         return np.arange(n)

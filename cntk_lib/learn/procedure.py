@@ -26,6 +26,11 @@ from cntk_lib.learn.tuned_ridge import tuned_predictions
 _SAMPLE = 400  # points on which scalings and bandwidths are compared, in each split
 
 
+def structured(kernel: Kernel | str) -> bool:
+    """Whether the kernel may rely on the coordinates' places, and on their being scaled alike."""
+    return "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
+
+
 @dataclass(frozen=True, eq=False)
 class Setting:
     """A kernel for the points ``scaling(x)``, and its bandwidth if it was given by name."""
@@ -61,8 +66,7 @@ class Procedure:
         given, x = self.kernel, self.pool.x
         if isinstance(given, Kernel) and self.bandwidth is not None:
             raise ValueError("a Kernel has its own bandwidth: give the kernel by name, or none")
-        plain = "conv-" not in given if isinstance(given, str) else isinstance(given, Isotropic)
-        self._symmetric = x.ndim > 2 or not plain
+        self._symmetric = x.ndim > 2 or structured(given)
         # Pixels share one unit, and their kernels are too dear to compute anew in each split.
         if self._symmetric and self.scaling in (None, "none"):
             self.scaling = "none"

@@ -202,6 +202,12 @@ def test_standardising_keeps_a_convolutional_kernels_symmetry():
         for x in (images, moved)
     )
     np.testing.assert_allclose(shifted.curve.errors, still.curve.errors, rtol=1e-6)
+    images[:, 2] = 0
+    array, frame = (
+        ck.assess("conv-laplace", x, images.std(1), [40], 20, 2).curve.errors
+        for x in (images, pd.DataFrame(images))
+    )
+    np.testing.assert_allclose(frame, array)
 
 
 @pytest.mark.parametrize(
