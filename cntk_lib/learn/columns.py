@@ -237,7 +237,7 @@ def _encoding(column: pd.Series, pixels: bool) -> Encoding | str:
     counts = given.value_counts()
     if declared or len(counts) <= _ENOUGH_ROWS or counts[counts > 2].sum() > len(given) / 2:
         return Category.fit(column)
-    if (words := Words.fit(as_text(column).drop_duplicates())).words:
+    if (words := Words.fit(text.drop_duplicates())).words:
         return words
     if len(counts) <= len(given) / 2:
         return Category.fit(column)

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -15,6 +16,7 @@ from cntk_lib.data.spelling import DOUBTFUL_GAPS, class_key, dates, is_gap, usua
 _TRUTH = {"true": "1", "false": "0"}
 _MOST_LEVELS = 200
 _MOST_WORDS = 100
+_SPELLING_SAMPLE = 5000
 _FEW = 10  # fewer values than this say too little about a column's range
 _DAY = pd.Timedelta(days=1)
 _CYCLES = {"hour": 1.0, "weekday": 7.0, "season": 365.2425}  # in days
@@ -36,6 +38,7 @@ def as_text(column: pd.Series, cased: bool = False) -> pd.Series:
 
 def case_matters(column: pd.Series) -> bool:
     """Whether values that differ only in their spelling are meant to differ."""
+    column = column.head(_SPELLING_SAMPLE)
     texts = as_text(column, cased=True)
     if texts.nunique() == as_text(column).nunique():
         return False
@@ -185,7 +188,8 @@ class Words:
         return Words(_commonest(shared, _MOST_WORDS))
 
     def __call__(self, column: pd.Series) -> np.ndarray:
-        rows = [[word in found for word in self.words] for found in map(_words, as_text(column))]
+        text = column.astype(object).where(column.notna(), "").map(str)
+        rows = [[word in found for word in self.words] for found in map(_words, text)]
         return np.array(rows, bool).reshape(len(column), len(self.words))
 
 
@@ -194,7 +198,7 @@ Encoding = Number | Date | Category | Words
 
 def _words(text: str) -> set[str]:
     """Runs of letters that stand alone: those inside a serial number are no words."""
-    return set(re.findall(r"\b[^\W\d_]{2,}\b", text))
+    return set(re.findall(r"\b[^\W\d_]{2,}\b", unicodedata.normalize("NFKC", text).casefold()))
 
 
 def _commonest(counts: dict[str, int], most: int) -> list[str]:

@@ -17,7 +17,7 @@ from cntk_lib.compute.inputs import (
     as_device,
     as_training_set,
     home_of,
-    positive,
+    non_negative,
     whole,
 )
 from cntk_lib.kernels.base import Kernel
@@ -114,7 +114,7 @@ def choose(
     weights = y.new_ones(len(y)) if weights is None else weights.to(y)
     kernels = _listed(kernel, "kernel") or KERNELS[: 4 if x.ndim > 2 else 3]
     kernels = [each if isinstance(each, Kernel) else _checked(each) for each in kernels]
-    bandwidths = [positive(each, "bandwidth") for each in _listed(bandwidth, "bandwidth")]
+    bandwidths = [non_negative(each, "bandwidth") for each in _listed(bandwidth, "bandwidth")]
     if bandwidths and any(isinstance(each, Kernel) for each in kernels):
         raise ValueError("a Kernel has its own bandwidth: give the kernel by name, or no bandwidth")
     everything = Examples.merged(x, y.reshape(len(y), -1), weights)

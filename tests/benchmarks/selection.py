@@ -18,7 +18,7 @@ TEST_SIZE = 1000
 
 
 def ours(x, y, device):
-    return ck.select(ck.Gaussian(BANDWIDTH), x, y, RIDGES, device=device).ridge
+    return ck.select(ck.Gaussian(BANDWIDTH), x, y, RIDGES, "kare", device).ridge
 
 
 def _search(model, x, y):
