@@ -62,6 +62,9 @@ class Job:
             **{name: getattr(options, name) for name in _READING},
         )
         job = Job(options, data.features, data.y, data.notes, data.reading)
+        if options.task == "regression" and job.y.dtype == object:  # 007 is a number after all
+            with contextlib.suppress(ValueError):
+                job.y = job.y.astype(float)
         if isinstance(data.features, pd.DataFrame):
             options.keep = [column_named(name, job) for name in options.keep]
         if labelled:

@@ -15,9 +15,11 @@ from cntk_lib.commands.job import check_outputs, report
 from cntk_lib.compute.files import write_together
 from cntk_lib.learn.columns import Columns
 
+_MONTH = "(jan|feb|mar|march|apr|may|jun|jul|aug|sep|sept|oct|nov|dec)"
 # What a spreadsheet would run as a formula, or turn into a date, a time or another number.
 _NOT_TEXT = re.compile(
-    r"(?is)(?![-+]\d*(\.\d+)?\Z)\s*[-+=@＝＋－＠].*|\d+([-/:]\d+)+|0\d+|\d+e[-+]?\d+"
+    r"(?is)(?![-+]\d*(\.\d+)?\Z)\s*[-+=@＝＋－＠].*|\d+([-/:]\d+)+( ?[ap]m)?|\d+e[-+]?\d+"
+    rf"|0\d+|\d{{16,}}|[$€£(][\d.,]+\)?|[\d.,]+ ?%|\d+[-/ ]?{_MONTH}([-/ ]\d+)?|{_MONTH}[-/ ]?\d+"
 )
 
 

@@ -16,12 +16,11 @@ from scipy import sparse
 from cntk_lib.compute.inputs import as_points
 from cntk_lib.data import formats, frames, images, limits
 from cntk_lib.data.arrays import LIBSVM_ROW, read_libsvm, read_npy, read_npz
-from cntk_lib.data.cells import Cells, Conventions
-from cntk_lib.data.classes import tidy_classes
+from cntk_lib.data.cells import Cells, Options
 from cntk_lib.data.idx import read_idx
 from cntk_lib.data.layout import DELIMITERS
 from cntk_lib.data.numerals import is_number
-from cntk_lib.data.spelling import listed, quoted
+from cntk_lib.data.spelling import listed, quoted, rows_named
 from cntk_lib.data.tables import read_table
 
 PathLike = str | os.PathLike[str]
@@ -82,54 +81,45 @@ def read_dataset(
     ([[3.5], [20.0]], ['cat', 'dog'])
     """
     path, notes = Path(path), list[str]()
-    framer = frames.Framer(Conventions(decimal, dates, missing), categorical, classes, notes)
-    kind, own = _kind(path), target if labels is None else None
-    if kind != "table" and (ignore or (own is not None and kind not in ("npz", "libsvm"))):
-        raise ValueError(f"{path} is not a table, so it has no columns to name")
+    given, kind = Options(decimal, dates, missing, categorical, classes, notes), _kind(path)
+    own, wanted = (target, labelled) if labels is None else (None, False)
+    named = own is not None and kind != "npz" and (kind, own) != ("libsvm", "1")
+    if kind != "table" and (ignore or named):
+        raise ValueError(f"{path} is not a table, so it has no columns for --target or --ignore")
     if resize is not None and kind != "images":
         raise ValueError(f"{path} is not a folder of images, so it cannot be resized")
-    reading: dict[str, Any] = {}
+    reading: dict[str, Any] = {"resized": resize is not None}
     if kind == "table":
         table = read_table(path, _names(own, *ignore), notes, sheet)
-        if labelled and labels is None and target is None:
+        if wanted and own is None:
             raise ValueError(
                 f"{path}: name the labels' column with --target, or their file with --labels; "
                 f"likely columns are {listed(frames.likely_labels(table))}"
             )
-        x, y, reading = framer.training(table, own, ignore)
+        x, y, reading = frames.training(table, own, ignore, given)
     elif kind == "images":
-        x, y, _ = images.read_images(path, notes, resize, training=labelled and labels is None)
-        reading = {"resized": resize is not None}
+        x, y, _ = images.read_images(path, notes, resize, training=wanted)
+        if not wanted:
+            notes.append("the images are in the order of their paths: 10.png before 2.png")
     elif kind == "libsvm":
-        if own not in (None, "1"):
-            raise ValueError(
-                f"{path} is in LIBSVM's format, whose labels come first: drop --target"
-            )
         x, y, reading["first_index"] = read_libsvm(path, notes)
     else:
-        x, y = _array(path, kind, own, (labelled and labels is None) or own is not None, notes)
+        x, y = _array(path, kind, own, wanted or own is not None, notes)
     x = _shaped(x, shape, path, notes)
     reading |= {"reshape": shape and [*shape], "shape": [*x.shape[1:]]}
     if labels is not None:
         if y is not None:
             notes.append(f"the labels come from {labels}, not from {path}")
-        y = _labels_from(Path(labels), target, x.shape[0], framer)
+        y = _labels_from(Path(labels), target, x.shape[0], given)
     if y is None and labelled:
         raise ValueError(f"{path} has no labels: give --labels FILE")
-    if kind == "images" and (labels is not None or not labelled):
-        notes.append("the images are in the order of their paths: 10.png before 2.png")
-    if y is not None:
-        y = _checked_labels(y, x.shape[0], labels or path)
-        if y.dtype.kind == "U":  # from an array; folders are classes whatever their names
-            y = tidy_classes(
-                y.astype(object), missing, "labels" in categorical, str(labels or path), notes
-            )
-        if labelled and (absent := pd.isna(y).reshape(len(y), -1).any(1)).any():
-            if absent.all():
-                raise ValueError(f"{labels or path}: every label is missing")
-            rows = x.index if isinstance(x, pd.DataFrame) else np.arange(len(y))
-            notes.append(f"{path}: left out {frames.rows_named(rows[absent])}, with no label")
-            x, y = x[~absent], y[~absent]
+    y = None if y is None else _checked_labels(y, x.shape[0], labels or path, given)
+    if labelled and (absent := pd.isna(y).reshape(x.shape[0], -1).any(1)).any():
+        if y is None or absent.all():
+            raise ValueError(f"{labels or path}: every label is missing")
+        rows = x.index if isinstance(x, pd.DataFrame) else np.arange(len(y))
+        notes.append(f"{path}: left out {rows_named(rows[absent])}, with no label")
+        x, y = x[~absent], y[~absent]
     return Dataset(x, y, notes, reading)
 
 
@@ -150,22 +140,14 @@ def read_alike(
     """
     path, notes, y = Path(path), list[str](), None
     kind, shape = _kind(path), tuple(reading["shape"])
-    given = Conventions(decimal, dates, [*missing, *reading.get("missing", [])])
-    framer, forms = frames.Framer(given, (), False, notes), reading.get("forms")
     if kind == "table":
-        is_frame = forms is not None and not reading["reshape"]
-        if forms is None:  # trained on an array, whose columns have only positions
+        if "forms" not in reading:  # trained on an array, whose columns have only positions
             forms = {str(j + 1): {"kind": "number"} for j in range(math.prod(shape))}
             reading = reading | {"columns": [*forms], "forms": forms, "reshape": shape}
-        reading = {"header": False, "target": None, "delimiter": None, "decimal": None} | reading
-        names = [name for name in reading["columns"] if name and reading["header"]]
-        # Rows that are themselves numbers could pass for a header of numbers.
-        names = [name for name in names if not is_number(name)] or names * (len(names) > 2)
-        table = read_table(path, names, notes, sheet, like=reading)
-        x = framer.prediction(table, reading, [*needed] if needed and is_frame else [*forms])
-        if len(skipped := np.setdiff1d(np.arange(x.index[0], x.index[-1]), x.index)):
-            notes.append(f"{path}: no prediction for {frames.rows_named(skipped)}, with no data")
-        if is_frame:
+        given = Options(decimal, dates, [*missing, *reading.get("missing", [])], notes=notes)
+        needed = needed if needed and not reading["reshape"] else [*reading["forms"]]
+        x = frames.prediction(path, sheet, reading, needed, given)
+        if not reading["reshape"]:
             return Dataset(x, None, notes, reading)
     elif kind == "images":
         size = shape[-2:] if reading.get("resized") else None
@@ -214,15 +196,13 @@ def _array(
     return read_npy(path) if kind == "npy" else read_idx(path), None
 
 
-def _labels_from(path: Path, target: str | None, n: int, framer: frames.Framer) -> np.ndarray:
+def _labels_from(path: Path, target: str | None, n: int, given: Options) -> np.ndarray:
     if (kind := _kind(path)) != "table":
-        if kind not in ("npy", "idx"):
-            raise ValueError(f"{path}: labels must be a table's column, a .npy or an IDX file")
-        if target is not None:
-            raise ValueError(f"{path} is not a table, so it has no column for --target to name")
+        if kind not in ("npy", "idx") or target is not None:
+            raise ValueError(f"{path} is not a table: give a .npy or IDX file, and no --target")
         return _array(path, kind, None, False, [])[0]
-    between = DELIMITERS if target else "\t;|" + "," * (framer.given.decimal != ",")
-    table = read_table(path, _names(target), framer.notes, None, between, whole=not target)
+    between = DELIMITERS if target else "\t;|" + "," * (given.decimal != ",")
+    table = read_table(path, _names(target), given.notes, None, between, whole=not target)
     if target is None:
         if len(table.columns) > 1:
             raise ValueError(
@@ -230,26 +210,22 @@ def _labels_from(path: Path, target: str | None, n: int, framer: frames.Framer) 
                 "or give --decimal , if its commas are decimal"
             )
         # Only their count, and that they recur, tell text labels from a header.
-        cells = table.cells(table.columns[0]).tolist()
+        cells = table.cells[:, table.columns[0]].tolist()
         extra = max(len(cells) - n, 0)
         if extra and not any(is_number(cell) or cell in cells[extra:] for cell in cells[:extra]):
-            framer.notes.append(f"{path}: the labels start in row {table.rows[extra]}")
+            given.notes.append(f"{path}: the labels start in row {table.rows[extra]}")
             table = table.only(slice(extra, None))
     column = table.columns[0] if target is None else table.find(target)
-    return framer.labels(Cells(table, [column], framer.given), column, False)
+    return frames.labels(Cells(table, [column], given, None), column, False)
 
 
 def _numbers(features: Any, source: object) -> np.ndarray:
-    if isinstance(features, pd.DataFrame):
-        for name, column in features.items():
-            if column.dtype.kind != "f" or column.hasnans:
-                fault = "text or dates"
-                if column.dtype.kind == "f":
-                    fault = f"a gap in row {column.isna().idxmax()}"
-                raise ValueError(
-                    f"column {quoted(name)} of {source} has {fault}, so the points are not an "
-                    "array of numbers; KernelRegressor and KernelClassifier take Dataset.features"
-                )
+    columns = features.items() if isinstance(features, pd.DataFrame) else []
+    if odd := [name for name, column in columns if column.dtype.kind != "f" or column.hasnans]:
+        raise ValueError(
+            f"column {quoted(odd[0])} of {source} has gaps, text or dates, so the points are "
+            "not all numbers; KernelRegressor and KernelClassifier take Dataset.features"
+        )
     if sparse.issparse(features):
         limits.check_size(features.shape, source)
         features = features.toarray()
@@ -278,15 +254,16 @@ def _shaped(x: Any, shape: Sequence[int] | None, path: Path, notes: list[str]) -
     return x
 
 
-def _checked_labels(y: np.ndarray, n: int, source: PathLike) -> np.ndarray:
+def _checked_labels(y: np.ndarray, n: int, source: PathLike, given: Options) -> np.ndarray:
     y = y[:, 0] if y.shape[1:] == (1,) else y
     if y.shape[:1] != (n,):
         raise ValueError(f"{source} has {len(np.atleast_1d(y)):,} labels for {n:,} points")
     if y.ndim > (1 if y.dtype.kind in "OSU" else 2):
         raise ValueError(f"the labels in {source} have shape {y.shape}; they need one row each")
-    if y.dtype.kind in "SU":
+    if y.dtype.kind in "SU":  # from an array; a table's and a folder's classes are settled
         texts = (t.decode(errors="backslashreplace") if isinstance(t, bytes) else t for t in y)
-        return np.array([unicodedata.normalize("NFC", text.strip()) for text in texts])
+        y = np.array([unicodedata.normalize("NFC", text.strip()) for text in texts], object)
+        return frames.tidy_classes(y, given, "labels" in given.categorical, str(source))
     if y.dtype.kind != "O":
         as_points(np.where(pd.isna(y), 0, y), f"the labels' array in {source}")
     return y if y.dtype.kind == "O" else y.astype(float)

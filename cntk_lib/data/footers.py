@@ -1,109 +1,93 @@
 """Find the rows of a table that are not data: totals, means and footnotes."""
 
 import re
-import warnings
-from functools import partial
+from itertools import pairwise
 
 import numpy as np
-
-from cntk_lib.data.tables import Table
+import pandas as pd
 
 _SUMMARY = re.compile(
-    r"(.* )?((sub-?)?totals?|totale|sum|summe|gesamt|somme|all|overall|mean|average|avg|mittelwert"
-    r"|moyenne|median|std|stdev|sd|min|minimum|max|maximum|count|合計|合计)\b.{0,20}",
-    re.IGNORECASE,
+    r"(?i)(.* )?((sub-?)?totals?|totale|sum|summe|gesamt|somme|all|overall|mean|average|avg"
+    r"|mittelwert|moyenne|median|std|stdev|sd|min|minimum|max|maximum|count|合計|合计)\b.{0,20}"
 )
 _LUCK = 1e-4  # a row of data may resemble a summary with this probability
 
 
-def summaries(table: Table, numbers: np.ndarray, training: bool) -> np.ndarray:
-    """Which rows sum up others. ``numbers`` has the value of each of the table's texts, or NaN.
-
-    A word such as Total shows them, if the row's numbers bear it out. Without one, only the last
-    rows are suspected, and of being a mean only in ``training``.
-    """
-    values, found = numbers[table.codes], np.zeros(len(table.rows), bool)
-    words, totals = np.isnan(numbers), np.zeros(len(numbers), bool)
-    words[words] = [bool(_SUMMARY.fullmatch(text)) for text in table.texts[words]]
-    totals[words] = ["total" in text.lower() for text in table.texts[words]]
-    # Any other word that recurs is a category; and of a few rows to predict, one that is rated
-    # Average may well lie midway.
-    words &= np.bincount(table.codes.ravel(), minlength=len(words)) == 1
-    worded = (totals | (words & (training or len(values) > 8)))[table.codes]
-    named, rounding = worded.any(1), partial(_rounding, table)
-    if named.any() and not named.all():
-        plain, top = values[~named], 0
-        whole, seen = _statistics(plain), {row.tobytes() for row in plain}
-        numeric = np.isfinite(plain).mean(0) > 0.5
-        varies = (whole[4] < whole[5]) | (len(plain) == 1)
-        for row in np.flatnonzero(named).tolist():
-            at_end, expected = row == 0 or named[row:].all(), []
-            if at_end:
-                expected += [*whole[: 2 if len(plain) < 8 else None]]
-            if totals[table.codes[row]].any() and values[row].tobytes() not in seen:
-                expected.append(np.nansum(values[top:row], 0))  # a subtotal
-            close = _close(values[row], np.reshape(expected, (-1, len(varies))), rounding(row))
-            telling = close[np.isfinite(values[row]) & varies]
-            found[row] = telling.sum() > len(telling) * (0.6 if at_end else 0.99)
-            found[row] |= (worded[row] & numeric).any()
-            top = row + 1 if found[row] else top
+def summaries(
+    texts: np.ndarray, values: np.ndarray, codes: np.ndarray, training: bool
+) -> np.ndarray:
+    """Which rows sum up others: the last two, or those with a word such as Total, may do so."""
+    is_word, totals = np.isnan(values), np.zeros(len(texts), bool)
+    is_word[is_word] = [bool(_SUMMARY.fullmatch(text)) for text in texts[is_word]]
+    totals[is_word] = ["total" in text.lower() for text in texts[is_word]]
+    # Another word that recurs is a category, and one of a few rows to predict may be rated Average.
+    is_word &= np.bincount(codes.ravel(), minlength=len(texts)) == 1
+    worded, numbers = (totals | is_word & (training or len(codes) > 8))[codes], values[codes]
+    named, found = worded.any(1), np.zeros(len(codes), bool)
+    if named.any() and len(plain := numbers[~named]):
+        found = (worded & (np.isfinite(plain).mean(0) > 0.5)).any(1)  # where a number belongs
+        whole, (first, last) = _statistics(plain), np.flatnonzero(~named)[[0, -1]]
+        for top, row in pairwise([-1, *np.flatnonzero(named)]):
+            expected = whole[: 0 if first < row < last else 2 if len(plain) < 8 else None]
+            if row - top > 2 and totals[codes[row]].any():
+                expected = np.vstack([expected, np.nansum(numbers[top + 1 : row], 0)])  # a subtotal
+            close = abs(numbers[row] - expected) <= _rounding(texts[codes[row]]) + 1e-4 * abs(
+                expected
+            )
+            telling = close.any(0)[np.isfinite(numbers[row]) & (whole[2] < whole[3])]
+            found[row] |= telling.sum() > len(telling) * (0.99 if first < row < last else 0.6)
     rest = np.flatnonzero(~found)
     for count in (2, 1):
-        above = values[rest[:-count]]
-        if len(above) >= 3 and all(
-            _luck(values[row], above, rounding(row), training) < _LUCK for row in rest[-count:]
-        ):
-            found[rest[-count:]] = True
-            break
+        above, ends = numbers[rest[:-count]], rest[-count:]
+        fits = (_is_summary(texts[codes[k]], numbers[k], above, training) for k in ends)
+        if len(above) > 2 and all(fits):
+            found[ends] = True
     return found
 
 
-def footnotes(table: Table, numbers: np.ndarray, gaps: np.ndarray, training: bool) -> np.ndarray:
-    """The last rows, if each has one cell of text that could not be a value of its column."""
-    found = np.zeros(len(table.rows), bool)
-    filled = (table.texts != "")[table.codes]
-    for row in range(len(found) - 1, 0, -1):
-        (cells,) = filled[row].nonzero()
-        if len(cells) != 1 or filled[:row].any(0).sum() < 2:
+def footnotes(
+    cells: np.ndarray, is_value: np.ndarray, lengths: np.ndarray, training: bool
+) -> np.ndarray:
+    """The last rows, if each is a remark that could not be a value of the column it starts in."""
+    found = np.zeros(len(cells), bool)
+    for row in range(len(cells) - 1, 0, -1):
+        filled, short = np.flatnonzero(cells[row]), lengths[row] < lengths[0]
+        if len(filled) != 1 and not (len(filled) and short and ": " in cells[row, filled[0]]):
             break
-        column = table.codes[:, cells[0]]
-        odd = table.lengths[row] == 1 or (training and " " in table.texts[column[row]])
-        odd |= np.isfinite(numbers[column[:row]]).mean() > 0.5
-        is_value = gaps[column[row]] or np.isfinite(numbers[column[row]])
-        if is_value or not odd or column[row] in column[:row]:
+        text, among_numbers = cells[row, j := filled[0]], is_value[:row, j].all()
+        odd = among_numbers or text == "```" or (" " in text and (training or short))
+        if (
+            not odd
+            or is_value[row, j]
+            or text in cells[:row, j]
+            or sum(map(any, cells[:row].T)) < 2
+        ):
             break
         found[row] = True
     return found
 
 
-def _rounding(table: Table, row: int) -> np.ndarray:
+def _rounding(cells: np.ndarray) -> np.ndarray:
     """Half a unit in the last place of each cell, and a little more."""
-    decimals = [re.search(r"[.,](\d+)", text) for text in table.texts[table.codes[row]]]
-    return np.array([0.51 * 10.0 ** -(len(found[1]) if found else 0) for found in decimals])
+    return 0.51 * 0.1 ** np.array([len("".join(re.findall(r"[.,](\d+)", t)[-1:])) for t in cells])
 
 
 def _statistics(values: np.ndarray) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):  # a column of text has none
-        each = [f(values, 0) for f in (np.nansum, np.nanmean, np.nanmedian)]
-        each += [np.nanstd(values, 0, ddof=1), np.nanmin(values, 0), np.nanmax(values, 0)]
-    return np.array([*each, np.isfinite(values).sum(0)])
+    names = ["sum", "mean", "min", "max", "median", "std", "count"]
+    return np.array([pd.DataFrame(values).agg(name) for name in names])
 
 
-def _close(row: np.ndarray, statistics: np.ndarray, rounding: np.ndarray) -> np.ndarray:
-    return (abs(row - statistics) <= rounding + 1e-4 * abs(statistics)).any(0)
-
-
-def _luck(row: np.ndarray, above: np.ndarray, rounding: np.ndarray, means: bool) -> float:
-    """Roughly, the probability that a row of data is as near to sums and means as this one."""
-    total, mean, _, _, low, high, count = _statistics(above)
+def _is_summary(cells: np.ndarray, row: np.ndarray, above: np.ndarray, means: bool) -> bool:
+    """Whether this row is nearer to the sums, or also the ``means``, than luck would bring it."""
+    total, count = np.nansum(above, 0), np.isfinite(above).sum(0)
+    low, high, rounding = np.fmin.reduce(above), np.fmax.reduce(above), _rounding(cells)
     telling = np.isfinite(row) & (low < high)
     with np.errstate(all="ignore"):
         far = np.maximum(total - high, low - total) > high - low
         is_sum = abs(row - total) <= rounding + np.where(far, 0.01, 1e-4) * abs(total)
-        is_mean = abs(row - mean) <= rounding + 1e-3 * (high - low)
+        is_mean = abs(row - total / count) <= rounding + 1e-3 * (high - low)
         alike = (abs(above - row) <= rounding).sum(0) / count
         luck = np.maximum(alike, np.minimum(1, 4 * rounding / (high - low) + 4e-3))
-        luck = np.where(is_sum & far, luck / count**2, luck)
-    if not (is_sum | is_mean)[telling].all() or not (means or (is_sum & far)[telling].any()):
-        return 1
-    return float(luck[telling].prod())
+        luck = np.where(is_sum & far, luck / count**2, luck)[telling].prod()
+    fits = (is_sum | is_mean)[telling].all() and (means or (is_sum & far)[telling].any())
+    return bool(fits and luck < _LUCK)

@@ -1,11 +1,13 @@
 """Get the text of a table out of a text file, a workbook or an ARFF file."""
 
+import contextlib
 import csv
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +19,18 @@ from cntk_lib.data.spelling import listed, name_key, quoted
 _ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(?:'(.*?)'|"(.*?)"|([^\s{]+))\s*(\{|\w+)""")
 
 
+@contextlib.contextmanager
+def opening(path: Path, kind: str) -> Iterator[None]:
+    """Around a library's reader, which passes on whatever zip, zlib or a parser raises."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # such as openpyxl's about styles
+            yield
+    except (MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise ValueError(f"{path} is a damaged or truncated {kind}: {error}") from None
+
+
 def read_text(path: Path) -> str:
     limits.check_bytes(path.stat().st_size, path)
     # Windows-1252 is what Excel saves as plain "CSV".
@@ -24,10 +38,10 @@ def read_text(path: Path) -> str:
     text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError(
-            f"{path} holds NUL bytes: it is truncated, or binary data of an unknown kind. "
-            "Save a table as .xlsx or as CSV in UTF-8"
+            f"{path} holds NUL bytes: it is truncated, UTF-16 without a byte order mark, or "
+            "binary data such as .xls. Save a table as .xlsx or as CSV in UTF-8"
         )
-    return re.sub(r"\r+\n?", "\n", text)
+    return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", text))
 
 
 def is_workbook(path: Path) -> bool:
@@ -40,38 +54,31 @@ def is_workbook(path: Path) -> bool:
 
 def sheet_text(path: Path, sheet: str | None, names: Collection[str], notes: list[str]) -> str:
     """The sheet that was asked for, or the only one that can be meant, with tabs between cells."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked <= limits.LARGEST_TABLE_BYTES:
-            with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # about styles
-                sheets = pd.read_excel(
-                    file, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-                )
-    except Exception as error:  # openpyxl passes on whatever zip and XML raise
-        raise ValueError(f"{path} is a damaged or truncated workbook: {error}") from None
+    with opening(path, "workbook"), zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
     limits.check_bytes(unpacked, path)
-    if sheet is None:
+    with opening(path, "workbook"), path.open("rb") as file:
+        sheets = pd.read_excel(file, None, header=None, dtype=object, na_filter=False)
+    found = filled = [title for title, cells in sheets.items() if cells.size] or [*sheets]
+    if sheet is not None:
+        found = [title for title in sheets if name_key(title) == name_key(sheet)]
+    elif len(filled) > 1:
         keys = {*map(name_key, names)}
-        filled = [title for title, cells in sheets.items() if cells.size] or [*sheets]
-        tables = [title for title in filled if min(sheets[title].shape) > 1] or filled
-        naming = [
-            t for t in tables if keys & {name_key(str(c)) for c in sheets[t].values[:200].flat}
+        found = [
+            t for t in filled if keys & {name_key(str(c)) for c in sheets[t].values[:200].flat}
         ]
-        found = naming or tables
-    else:
-        filled, found = [], [title for title in sheets if name_key(title) == name_key(sheet)]
     if len(found) != 1:
         raise ValueError(f"{path} has the sheets {listed(found or sheets)}: name one with --sheet")
-    if len(filled) > 1:
+    if len(filled) > 1 and sheet is None:
         notes.append(f"{path}: read the sheet {quoted(found[0])}; --sheet names another")
-    return sheets[found[0]].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    text = sheets[found[0]].to_csv(sep="\t", header=False, index=False, lineterminator="\n")
+    return unicodedata.normalize("NFC", text)
 
 
 def arff_text(text: str, path: Path) -> tuple[str, list[str], set[int]] | None:
-    """An ARFF file's data with tabs, each row on its own line; its names; its nominal columns.
+    """An ARFF file as a table with tabs, its names, and its nominal columns.
 
-    SciPy's reader would refuse strings, dates and any letter outside ASCII.
+    SciPy's reader would refuse strings and any letter outside ASCII.
     """
     start = re.search(r"(?im)^[ \t]*@data[ \t]*$", text)
     if not start or not (declared := _ATTRIBUTE.findall(text[: start.start()])):
@@ -81,11 +88,8 @@ def arff_text(text: str, path: Path) -> tuple[str, list[str], set[int]] | None:
         raise ValueError(f"{path} is a sparse ARFF file: save it as a dense one, or as LIBSVM")
     quote = '"' if re.search(r'(?m)(^|,) *"', body) else "'"
     rows = csv.reader(io.StringIO(body), quotechar=quote, escapechar="\\", skipinitialspace=True)
-    out = io.StringIO()
-    out.write("\n" * text.count("\n", 0, start.end()))
-    try:
-        csv.writer(out, delimiter="\t", lineterminator="\n").writerows(rows)
-    except csv.Error as error:
-        raise ValueError(f"{path} is damaged or truncated: {error}") from None
+    names, out = ["".join(name) for *name, _ in declared], io.StringIO()
+    with opening(path, "ARFF file"):  # the names replace @data, so that rows keep their numbers
+        csv.writer(out, delimiter="\t", lineterminator="\n").writerows([names, *[*rows][1:]])
     nominal = {j for j, (*_, kind) in enumerate(declared) if kind == "{"}
-    return out.getvalue(), ["".join(name) for *name, _ in declared], nominal
+    return "\n" * text.count("\n", 0, start.end()) + out.getvalue(), names, nominal

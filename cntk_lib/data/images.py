@@ -72,16 +72,13 @@ def read_images(
 
 def _training_folder(folder: Path, notes: list[str]) -> Path:
     """Past a folder that only wraps the data, and into train/ if there is also a test/."""
-    inside = [path for path in sorted(folder.iterdir()) if path.is_dir() and not _is_clutter(path)]
-    train = [path for path in inside if _TRAIN.fullmatch(path.name)]
-    splits = len(train) == 1 and all(_TEST.fullmatch(p.name) for p in inside if p not in train)
-    if splits or (len(inside) == 1 and not inside[0].is_symlink()):
-        chosen = (train or inside)[0]
-        if len(inside) > 1:
-            notes.append(f"read only {chosen}, so that the other folders can test the result")
-        if len(inside) > 1 or any(path.is_dir() for path in chosen.iterdir()):
-            return chosen if chosen.is_symlink() else _training_folder(chosen, notes)
-    return folder
+    inside = [path for path in folder.iterdir() if path.is_dir() and not _is_clutter(path)]
+    rest = [path for path in inside if not _TEST.fullmatch(path.name)]
+    if len(inside) > len(rest) == 1 and _TRAIN.fullmatch(rest[0].name):
+        notes.append(f"read only {rest[0]}, so that the other folders can test the result")
+        return rest[0]
+    wraps = len(inside) == 1 and any(path.is_dir() for path in inside[0].iterdir())
+    return _training_folder(inside[0], notes) if wraps and not inside[0].is_symlink() else folder
 
 
 def _is_clutter(path: Path) -> bool:

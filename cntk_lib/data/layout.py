@@ -38,7 +38,10 @@ class Layout:
     def under(text: str, delimiter: str) -> "Layout":
         if delimiter == " ":
             text = single_spaced("".join(islice(io.StringIO(text), _SAMPLE_ROWS)))
-        rows = [[c.strip() for c in row] for row in islice(split(text, delimiter), _SAMPLE_ROWS)]
+        try:
+            rows = [[c.strip() for c in r] for r in islice(split(text, delimiter), _SAMPLE_ROWS)]
+        except csv.Error:  # under the wrong delimiter, a long row is one huge cell
+            rows = []
         widest = max(map(len, rows), default=0)
         filled = ((index, row) for index, row in enumerate(rows) if any(row))
         most = max(12, _SAMPLE_CELLS // (widest + 1))
@@ -65,30 +68,31 @@ class Layout:
         best = max(found, key=found.__getitem__, default=None)
         return best if best is not None and found[best][0] else None
 
-    def header_and_start(
-        self, names: Collection[str], categories: Collection[str]
-    ) -> tuple[int | None, int]:
-        """The header's position, if there is one, and the position at which the data start."""
+    def header_and_start(self, names: Collection[str], few: bool) -> tuple[int | None, int]:
+        """The header's position, if any, and that of the data, which may be a ``few`` odd rows."""
         if (header := self.header_naming(names)) is not None:
             return header, header + 1 + self._holds_units(header + 1)
-        if {*categories} & {*self.rows[top := min(self.rows)]}:
-            return None, top
+        row = self.rows[top := min(self.rows)]
+        if few and 2 * _filled(row) >= self.width and self._fits(row) and len(row) >= self.width:
+            return (top, top + 1) if self._names_numbers(top) else (None, top)
         if not self.numeric:  # a name, unlike a category, does not recur in its column
             first, *rest = self.wide
-            columns = zip_longest(self.rows[first], *(self.rows[i] for i in rest), fillvalue="")
-            recurs = any(cells[0] and cells[0] in cells[1:] for cells in columns)
+            recurs = any(top and top in below for top, *below in self._columns(first))
             return (None, first) if recurs or not rest else (first, first + 1)
         data = [i for i, row in self.wide.items() if self._is_data(row)] or [[*self.wide][-1]]
         start = next((i for i in data if len(self.rows[i]) >= self.width), data[0])
         above = [i for i in self.rows if i < start]
-        while above and self._is_data_with_gaps(above[-1]):
+        # Unlike a title, a row of data with gaps has something beside its first cell.
+        while above and self._fits(row := self.rows[above[-1]]) and len(row) >= self.width:
+            if not (any(row[1:]) or _is_value(row[0]) or row[0] in (r[0] for r in self.body)):
+                break
             start = above.pop()
         if (above := above[-2:]) and self._holds_units(above[-1]) and above[0] in self.wide:
             # Of group names, names and units, the names are the most varied.
             above.sort(key=lambda i: len({*self.rows[i]} - {""}))
         if above and above[-1] in self.wide:
             return above[-1], start
-        return (start, start + 1) if self._is_header_of_numbers(start) else (None, start)
+        return (start, start + 1) if self._names_numbers(start) else (None, start)
 
     def count(self, values: bool) -> int:
         """How many cells below any title are numbers or dates, or how many are other text."""
@@ -98,44 +102,40 @@ class Layout:
         return len({len(row) for row in self.rows.values() if self._is_data(row)}) > 1
 
     def _measured(self, row: list[str]) -> list[str]:
-        return [row[j] for j in self.numeric if j < len(row)]
+        return [row[j] for j in self.numeric if j < len(row) and not is_gap(row[j])]
 
     def _is_data(self, row: list[str]) -> bool:
         return _share_of_values(self._measured(row)) >= 0.5
 
-    def _is_data_with_gaps(self, index: int) -> bool:
-        """Unlike a title, it has every cell, and something beside its first."""
-        row = self.rows[index]
-        fits = all(is_gap(cell) or _is_value(cell) for cell in self._measured(row))
-        more = any(row[1:]) or any(row[0] == other[0] for other in self.body) or _is_value(row[0])
-        return len(row) >= self.width and fits and more and not self._holds_units(index)
+    def _fits(self, row: list[str]) -> bool:
+        return all(map(_is_value, self._measured(row)))
+
+    def _columns(self, index: int) -> Iterator[tuple[str, ...]]:
+        """From this row down."""
+        below = (row for i, row in self.wide.items() if i > index)
+        return zip_longest(self.rows[index], *below, fillvalue="")
 
     def _holds_units(self, index: int) -> bool:
         """Whether this row has text over the numbers, and nothing that the rows below have."""
-        row, below = self.rows.get(index, []), [r for i, r in self.rows.items() if i > index]
-        units = [cell for cell in self._measured(row) if not is_gap(cell)]
-        if below and {*row} - {""} == {"-"}:
-            return True
-        columns = zip_longest(row, *below, fillvalue="")
+        if index not in self.rows or index == max(self.rows):
+            return False
+        columns, row = self._columns(index), self.rows[index]
+        units = self._measured(row) + [cell for cell in row if cell == "-"]
         like_data = any(_is_value(c) or (not is_gap(c) and c in rest) for c, *rest in columns)
-        return bool(below) and len(units) >= min(2, len(self.numeric)) > 0 and not like_data
+        return len(units) >= min(2, len(self.numeric)) > 0 and not like_data
 
-    def _is_header_of_numbers(self, index: int) -> bool:
-        """pandas' 0, 1, 2, …, or rising numbers such as wavelengths beside a label's name."""
-        row = self.rows[index]
-        numbers = [cell for cell in row if cell.replace(".", "", 1).isdecimal()]
-        below = [cells for i, cells in self.wide.items() if i > index]
-        columns = [*zip_longest(row, *below, fillvalue="")]
+    def _names_numbers(self, index: int) -> bool:
+        """pandas' 0, 1, 2, …, or many rising numbers such as wavelengths, beside a label's name."""
+        numbers = [cell for cell in self.rows[index] if cell.replace(".", "", 1).isdecimal()]
+        new = [top for top, *rest in self._columns(index) if rest and top not in rest]
         if len(numbers) > 2 and numbers == [str(k) for k in range(len(numbers))]:
-            is_typical = all(top in rest for top, *rest in columns)
-            return bool(below) and not is_typical and len(numbers) == sum(map(is_number, row))
+            return bool(new) and len(numbers) == sum(map(is_number, self.rows[index]))
         named = any(
-            not (is_gap(top) or _is_value(top) or top in rest)
-            and (all(map(_is_value, rest)) or (len(numbers) > 5 and 5 * len({*rest}) <= len(rest)))
-            for top, *rest in columns
+            not (is_gap(top) or _is_value(top) or top in rest) and 5 * len({*rest}) <= len(rest)
+            for top, *rest in self._columns(index)
             if rest
         )
-        return named and len(numbers) > 1 and numbers == sorted({*numbers}, key=float)
+        return named and len(numbers) > 5 and numbers == sorted({*numbers}, key=float)
 
 
 def _filled(row: list[str]) -> int:
@@ -153,14 +153,7 @@ def _share_of_values(cells: Collection[str]) -> float:
 
 def find_layout(text: str, names: Collection[str], delimiters: str, usual: str | None) -> Layout:
     """The delimiter under which a row has one of the names, and the most cells are numbers."""
-    layouts, failure = [], None
-    for delimiter in delimiters:
-        try:
-            layouts.append(Layout.under(text, delimiter))
-        except csv.Error as error:  # under the wrong delimiter, a long row is one huge cell
-            failure = error
-    if not layouts:
-        raise ValueError(f"cannot be read as a table: {failure}")
+    layouts = [Layout.under(text, delimiter) for delimiter in delimiters]
 
     def named(layout: Layout) -> bool:
         return layout.header_naming(names) is not None
@@ -168,7 +161,7 @@ def find_layout(text: str, names: Collection[str], delimiters: str, usual: str |
     marked = [each for each in layouts if each.delimiter != " "] or layouts
     several = [
         each for each in marked if max(map(len, each.body), default=0) > 1 or named(each)
-    ] or marked[:1]
+    ] or [max(marked, key=lambda each: bool(each.rows))]
     best = max(several, key=lambda each: (named(each), each.count(True), each.delimiter == usual))
     spaced = layouts[-1]
     if spaced.delimiter != " " or spaced.width < 2 or named(best) > named(spaced):

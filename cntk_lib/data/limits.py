@@ -16,6 +16,12 @@ def check_size(shape: Sequence[int], source: object) -> None:
         )
 
 
+def check_table(rows: int, columns: int, source: object) -> None:
+    if columns > MOST_COLUMNS:
+        raise ValueError(f"{source} has {columns:,} columns; the limit is {MOST_COLUMNS:,}")
+    check_size((rows, columns), source)
+
+
 def check_bytes(size: int, source: object) -> None:
     if size > LARGEST_TABLE_BYTES:
         raise ValueError(

@@ -37,6 +37,12 @@ def listed(texts: Iterable[object], most: int = 12) -> str:
     return ", ".join(names[:most]) + ", …" * (len(names) > most)
 
 
+def rows_named(rows: np.ndarray) -> str:
+    if len(rows) <= 5:
+        return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows))}"
+    return f"{len(rows):,} rows, from row {rows[0]}"
+
+
 def is_gap(text: str) -> bool:
     """Whether this marks a missing value among numbers."""
     return text in DOUBTFUL_GAPS or bool(_GAP.fullmatch(text))

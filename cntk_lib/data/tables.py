@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,16 @@ import pandas as pd
 
 from cntk_lib.data import formats, layout, limits
 from cntk_lib.data.numerals import is_number
-from cntk_lib.data.spelling import listed, name_key, quoted
+from cntk_lib.data.spelling import listed, name_key, quoted, rows_named
 
 
 @dataclass
 class Table:
-    """The cells of a file. ``texts[codes[i, j]]`` is the one in data row i and column j.
+    """The cells below the header: ``texts[codes]``, so that each distinct text is read once.
 
-    ``rows`` holds the numbers that a spreadsheet would show beside the data rows, and ``lengths``
-    how many cells each has. ``nominal`` are the columns that the file declares to be text.
+    ``rows`` holds the numbers that a spreadsheet would show beside them, and ``lengths`` how many
+    cells each row has. ``nominal`` are the columns that the file declares to be text. A workbook
+    or an ARFF file has no ``delimiter``.
     """
 
     path: Path
@@ -32,28 +34,37 @@ class Table:
     codes: np.ndarray
     texts: np.ndarray
     delimiter: str
-    nominal: set[int] = field(default_factory=set)
+    nominal: set[int]
 
-    @property
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.texts[self.codes]
+
+    @cached_property
     def columns(self) -> list[int]:
         """Those that have a name or any content."""
-        filled = (self.texts != "")[self.codes].any(0)
-        return [j for j, used in enumerate(filled) if used or (self.names and self.names[j])]
+        return [j for j, c in enumerate(self.cells.T) if any(c) or (self.names and self.names[j])]
+
+    @property
+    def keys(self) -> list[str]:
+        """The header's names, or else numbers from 1. A name's second use becomes "name (2)"."""
+        keys, seen = [], Counter[str]()
+        for j, name in enumerate(self.names or [""] * self.cells.shape[1]):
+            seen[name := name or str(j + 1)] += 1
+            keys.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        return keys
 
     def only(self, rows: np.ndarray | slice) -> "Table":
-        return replace(
-            self, rows=self.rows[rows], lengths=self.lengths[rows], codes=self.codes[rows]
-        )
+        return replace(self, **{n: getattr(self, n)[rows] for n in ("rows", "lengths", "codes")})
 
     def title(self, column: int) -> str:
         named = self.names and self.names[column]
         return f"column {quoted(named) if named else column + 1}"
 
-    def place(self, row: int, column: int) -> str:
-        return f"{self.path}, row {self.rows[row]}, {self.title(column)}"
-
-    def cells(self, column: int) -> np.ndarray:
-        return self.texts[self.codes[:, column]]
+    def fault(self, row: int | np.integer, column: int, problem: str) -> ValueError:
+        cell = quoted(self.cells[row, column]) if self.cells[row, column] else "this cell"
+        place = f"{self.path}, row {self.rows[row]}, {self.title(column)}"
+        return ValueError(f"{place}: {cell} {problem}")
 
     def named(self, name: str) -> list[int]:
         """The columns of this name, or else of this name in any case and spacing."""
@@ -65,10 +76,9 @@ class Table:
     def find(self, name: str) -> int:
         """The column of this name; else the last one; else the one of this number."""
         if len(found := self.named(name)) > 1:
-            first, second = (j + 1 for j in found[:2])
             raise ValueError(
-                f"{self.path} has the name {quoted(name)} in columns {first} and {second}: "
-                "give the number of the one you mean"
+                f"{self.path} has the name {quoted(name)} in columns {found[0] + 1} and "
+                f"{found[1] + 1}: give the number of the one you mean"
             )
         if found or name == "last":
             return found[0] if found else self.columns[-1]
@@ -82,10 +92,8 @@ class Table:
         """Some programs leave out every empty cell at a row's end. A stray short row is damage."""
         short = np.flatnonzero(self.lengths < needed)
         if len(short) and (len(short) < 3 or self.delimiter == " "):
-            raise ValueError(
-                f"{self.place(short[0], self.lengths[short[0]])}: the row ends before this cell; "
-                "is a cell missing, or the file truncated?"
-            )
+            problem = "is past the end of the row; is one missing, or the file truncated?"
+            raise self.fault(short[0], self.lengths[short[0]], problem)
 
 
 def read_table(
@@ -100,70 +108,52 @@ def read_table(
     """The rows below the header, or with ``whole`` all rows, except for blank ones.
 
     Any of the columns' ``names`` shows which row is the header. Rows to predict are read ``like``
-    the training file, whose delimiter and categories settle doubts; and there a row of empty
-    cells between two others is a row too.
+    the training file; and there a row of empty cells between two others is a row too.
     """
-    declared: list[str] = []
-    nominal: set[int] = set()
-    if formats.is_workbook(path):
+    nominal, arff = set[int](), None
+    if workbook := formats.is_workbook(path):
         text, delimiters = formats.sheet_text(path, sheet, names, notes), "\t"
     elif arff := formats.arff_text(text := formats.read_text(path), path):
-        (text, declared, nominal), delimiters, whole = arff, "\t", True
+        (text, names, nominal), delimiters = arff, "\t"
     above = len(text) - len(text := text.lstrip("\n"))
-    try:
-        found = layout.find_layout(text, names, delimiters, like.get("delimiter"))
-        if len(like.get("forms", ())) == 1 and found.header_naming(names) is None:
-            # A lone column has no delimiter to go by, and may hold commas or spaces.
-            found = layout.find_layout(text, names, like["delimiter"] or delimiters, None)
-    except ValueError as error:
-        raise ValueError(f"{path} {error}") from None
+    found = layout.find_layout(text, names, delimiters, like.get("delimiter"))
+    if len(like.get("forms", ())) == 1 and found.header_naming(names) is None:
+        # A lone column has no delimiter to go by, and may hold commas or spaces.
+        found = layout.find_layout(text, names, like.get("delimiter") or delimiters, None)
     if not found.rows:
-        raise ValueError(f"{path} is empty")
-    if (width := max(found.widest, len(declared))) > limits.MOST_COLUMNS:
-        raise ValueError(f"{path} has {width:,} columns; the limit is {limits.MOST_COLUMNS:,}")
-    limits.check_size((text.count("\n"), width), path)
-    text = layout.single_spaced(text) if found.delimiter == " " else text
-    cells, lengths = _cells(text, found.delimiter, width, path)
-    flat, distinct = pd.factorize(cells.ravel())
-    # A file that has been through two programs may end its rows in the other's delimiters.
-    tidy = (unicodedata.normalize("NFC", t.strip()) if t.strip(",;") else "" for t in distinct)
-    merged, texts = pd.factorize(np.fromiter(tidy, object, len(distinct)))
-    codes = merged[flat].reshape(cells.shape)
+        raise ValueError(f"{path} is empty, or not a table")
+    limits.check_table(text.count("\n"), width := found.widest, path)
+    codes, texts, lengths = _cells(text, found.delimiter, width, path)
 
-    header, start = (
-        (None, 0) if whole else found.header_and_start(names, like.get("categories", ()))
-    )
-    if skipped := [above + i + 1 for i in found.rows if i < start and i != header]:
-        which = f"row {skipped[0]}" if len(skipped) == 1 else f"rows {skipped[0]} to {skipped[-1]}"
-        notes.append(f"{path}: skipped {which}, as a title or units above the data")
-    filled = (texts != "")[codes].any(1)
-    is_data = filled & (np.arange(len(codes)) >= start)
-    if header is not None and not any(map(is_number, found.rows[header])):
-        is_data &= (codes != codes[header]).any(1)  # files that were joined repeat their header
-    if not len(rows := np.flatnonzero(is_data)):
+    header, start = (None, 0) if whole else found.header_and_start(names, bool(like))
+    numbers = above + 1 + np.arange(len(codes))
+    if skipped := [i for i in found.rows if i < start and i != header]:
+        notes.append(f"{path}: skipped {rows_named(numbers[skipped])}, as a title or units")
+    if not len(rows := start + np.flatnonzero(texts.astype(bool)[codes[start:]].any(1))):
         raise ValueError(f"{path} has no rows of data")
-    if like:
-        is_data[rows[0] : rows[-1]] |= (~filled & (lengths >= min(2, width)))[rows[0] : rows[-1]]
-        if len(empty := np.flatnonzero(is_data & ~filled)):
-            notes.append(f"{path}: row {above + empty[0] + 1} has only gaps, but gets a prediction")
-        rows = np.flatnonzero(is_data)
+    if like and len(blank := np.setdiff1d(np.arange(rows[0], rows[-1]), rows)):
+        # A row of empty cells keeps its place among the predictions. A blank line has none.
+        rows = np.union1d(rows, blank[lengths[blank] >= min(2, width)])
+        notes.append(f"{path}: no data in {rows_named(numbers[blank])}")
+    titles = None if header is None else texts[codes[header]].tolist()
     if header is None and not whole:
-        notes.append(f"{path}: found no header, so row {above + start + 1} is data")
-    titles = declared + [""] * (width - len(declared)) if declared else None
-    if header is not None:
-        titles = texts[codes[header]].tolist()
-        if found.header_naming(names) is None and any(map(is_number, titles)):
-            notes.append(f"{path}: took row {above + header + 1} for the header")
+        notes.append(f"{path}: found no header, so row {numbers[start]} is data")
+    elif titles:
+        if not any(map(is_number, titles)):  # files that were joined repeat their header
+            rows = rows[(codes[rows] != codes[header]).any(1)]
+        elif found.header_naming(names) is None:
+            notes.append(f"{path}: took row {numbers[header]} for the header")
         # R's write.table names the rows, and leaves that column out of the header.
-        longer = lengths[header] == width - 1 and (lengths[rows] == width).all()
-        if longer and all(texts[codes[rows, -1]]) and len({*codes[rows, 0]}) == len(rows):
+        longer = lengths[header] == width - 1 and all(texts[codes[rows, -1]])
+        if longer and len({*codes[rows, 0]}) == len(rows):
             titles = ["", *titles[:-1]]
-    numbers = above + rows + 1
-    return Table(path, titles, numbers, lengths[rows], codes[rows], texts, found.delimiter, nominal)
+    delimiter = "" if workbook or arff else found.delimiter
+    return Table(path, titles, numbers[rows], lengths[rows], codes[rows], texts, delimiter, nominal)
 
 
-def _cells(text: str, delimiter: str, width: int, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's cells, filled up to the width, and how many it had."""
+def _cells(text: str, delimiter: str, width: int, path: Path) -> tuple[np.ndarray, ...]:
+    """Every row's cells as codes, filled up to the width; their texts; and each row's length."""
+    text = layout.single_spaced(text) if delimiter == " " else text
     try:
         cells = pd.read_csv(
             io.StringIO(text),
@@ -175,9 +165,15 @@ def _cells(text: str, delimiter: str, width: int, path: Path) -> tuple[np.ndarra
             skipinitialspace=True,
             low_memory=False,
         ).to_numpy(na_value="")
-        return cells, np.fromiter(map(len, layout.split(text, delimiter)), int, len(cells))
+        lengths = np.full(len(cells), width)
+        if not all(cells[:, -1]):  # pandas does not tell an empty cell from none
+            lengths = np.fromiter(map(len, layout.split(text, delimiter)), int, len(cells))
     except (pd.errors.ParserError, csv.Error) as error:
         problem = " ".join(str(error).rpartition("C error:")[2].split())
         if opened := re.match(r"EOF inside string starting at row (\d+)", problem):
             problem = f"a quote opens in row {int(opened[1]) + 1} and never closes"
         raise ValueError(f"{path} is damaged or truncated: {problem}") from None
+    # A file that has been through two programs may end its rows in the other's delimiters.
+    codes, texts = pd.factorize(cells.ravel())
+    tidy = np.fromiter((t.strip() if t.strip(",;") else "" for t in texts), object, len(texts))
+    return codes.reshape(cells.shape), tidy, lengths

@@ -84,12 +84,14 @@ def test_the_best_line_gives_that_model(run, classes):
 
 
 def test_class_names_stay_text(run):
-    names = np.array(["=1+1", "@x;=2", "10-20", "<=50K", "-1", "Größe"])
-    labels = names[np.arange(60) // 10].tolist()
-    pd.DataFrame({"x": np.arange(60) // 10 + RNG.random(60) / 9, "y": labels}).to_csv("k.csv")
+    names = np.array(
+        ["=1+1", "@x;=2", "10-20", "007", "Mar-1", "5%", "<=50K", "-1", "Größe", "TRUE"]
+    )
+    labels = names[np.arange(60) // 6].tolist()
+    pd.DataFrame({"x": np.arange(60) // 6 + RNG.random(60) / 9, "y": labels}).to_csv("k.csv")
     run(f"fit k.csv --target y {QUICK}")
     assert "apostrophe" in run("predict model.npz k.csv").err
-    assert predictions() == [f"'{name}" if name in names[:3] else name for name in labels]
+    assert predictions() == [f"'{name}" if name in names[:6] else name for name in labels]
     run("predict model.npz k.csv --out p.xlsx")
     cells = [cell for (cell,) in openpyxl.load_workbook("p.xlsx").active][1:]
     assert [(cell.value, cell.data_type) for cell in cells] == [(name, "s") for name in labels]

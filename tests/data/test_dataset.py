@@ -172,7 +172,7 @@ def test_a_damaged_sparse_matrix_is_refused():
     parts = {"format": "csr", "shape": (1, 2), "data": [1.0], "indices": [7], "indptr": [0, 1]}
     np.savez("x.npz", **parts)
     np.savez("huge.npz", **parts | {"shape": (10**9, 2)})
-    for name, message in [("x.npz", "not a sound sparse matrix"), ("huge.npz", "the limit is")]:
+    for name, message in [("x.npz", "truncated sparse matrix"), ("huge.npz", "the limit is")]:
         with pytest.raises(ValueError, match=message):
             read_dataset(name, labelled=False)
 

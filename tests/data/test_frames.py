@@ -88,6 +88,20 @@ def test_a_workbook_reads_as_its_table():
         read_dataset(saved("PK\x03\x04", "cut.xlsx"), "last")
 
 
+def test_a_workbooks_numbers_do_not_take_the_decimal_comma_of_training():
+    reading = read_dataset(saved("a\tb\ty\n1,5\t2\t3\n"), "y").reading
+    pd.DataFrame({"a": [1.125], "b": [2]}).to_excel("new.xlsx", index=False)
+    assert read_alike("new.xlsx", reading).x.tolist() == [[1.125, 2]]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16-le", "utf-16-be"])
+def test_letters_outside_ascii(tmp_path, encoding):
+    text = "\ufeff" * ("16" in encoding) + "Größe;Wert\n1;œuf – 5 €\n2;“Ÿ”\n"
+    (tmp_path / "data.csv").write_bytes(text.encode(encoding))
+    data = read_dataset("data.csv", "wert")
+    assert ([*data.features], data.y.tolist()) == (["Größe"], ["œuf – 5 €", "“Ÿ”"])
+
+
 def test_arff_agrees_with_scipy():
     path = saved(
         "% a, b\n@RELATION r\n@ATTRIBUTE 'leaf size' REAL\n@attribute code {1,2}\n"
@@ -100,8 +114,8 @@ def test_arff_agrees_with_scipy():
 
 
 def test_x_is_only_for_numbers():
-    for text, fault in [("a,y\n1,2\n?,3\n", "a gap in row 3"), ("a,y\nu,2\nv,3\n", "text")]:
-        with pytest.raises(ValueError, match=f"column 'a' .* {fault}"):
+    for text in ("a,y\n1,2\n?,3\n", "a,y\nu,2\nv,3\n"):
+        with pytest.raises(ValueError, match=r"column 'a' .* has gaps, text or dates"):
             _ = read_dataset(saved(text), "y").x
 
 
@@ -159,7 +173,14 @@ def test_rows_without_a_label_are_left_out(mark):
 
 @pytest.mark.parametrize(
     "labels",
-    [["+", "-"], ["None", "Fraud"], ["AA", "Aa", "aa"], [*"abcdeABCDE"], ["1", "2", "3+"]],
+    [
+        ["+", "-"],
+        ["None", "Fraud"],
+        ["AA", "Aa", "aa"],
+        [*"abcdeABCDE"],
+        ["1", "2", "3+"],
+        ["007", "12"],
+    ],
     ids=" ".join,
 )
 def test_classes_that_only_look_like_gaps_or_misspellings(labels):
@@ -205,6 +226,7 @@ def test_the_likely_labels_are_named():
     [
         ("count\tmass\n1.234\t2\n", [[2, 1234]]),
         ("count,mass\n1.234,2\n", [[2, 1.234]]),
+        ("count|mass\n1.234|2\n", [[2, 1234]]),
         ("Mass,COUNT,y\n1,2\n", [[1, 2]]),
         ("mass,count\n1,2\n,\n\n3,?\n,\n", [[1, 2], [None, None], [3, None]]),
         ("mass,count\n1,2\n```\n", [[1, 2]]),
@@ -214,7 +236,7 @@ def test_the_likely_labels_are_named():
         ("weight,number\n1,2\n", "has no column 'mass', 'count'"),
         ("mass,count,count\n1,2,3\n", "two columns named 'count'"),
         ("1,2,3,4\n", "4 columns .* 3 with the label, or 2 without"),
-        ("1,2,\n", "unclear whether they hold the label"),
+        ("1,2,\n", "An empty last one leaves it unclear"),
         ("mass,count\nheavy,2\n", "row 2, column 'mass': 'heavy' is not a number"),
         ("mass,count\n5%,2\n", "'5%' should have no unit"),
     ],
@@ -240,6 +262,8 @@ def test_rows_to_predict(text, expected):
             "a,b\n1,Poor\n3,Good\n2,Average\n",
             [[1, "Poor"], [3, "Good"], [2, "Average"]],
         ),
+        ("b,a,y\nu,1,2\nu,2,3\n", "b,a\nu,1\nNew York,\n", [["u", 1], ["New York", None]]),
+        ("b,a,c,y\nu,1,2,3\n", "Title\nu,1,2\nv,3,4\n", [["u", 1, 2], ["v", 3, 4]]),
         ("b,a,y\nu,1,2\nu,2,3\n", "u,\nv,3\n", [["u", None], ["v", 3]]),
         ("t,y\n13/02/2024,1\n03/04/2024,2\n", "t\n01/02/2024\n", [[pd.Timestamp("2024-02-01")]]),
     ],
