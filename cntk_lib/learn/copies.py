@@ -13,6 +13,7 @@ from torch import Tensor
 from cntk_lib.compute.inputs import ArrayLike, as_points
 
 _CHANCE = 0.05
+_MANY = 40  # fewer pairs than this must each be that much less likely
 _MOST_COPIES = 8  # more equal rows than this, and than a fiftieth of all, are a common value
 _VERSIONS = 4  # of one row, each rounded in its own way
 _COARSEST = 0.05  # of a column's range: a larger difference is not rounding
@@ -105,8 +106,10 @@ def _rounded(table: np.ndarray) -> np.ndarray:
     row, other, ratio = row[small], other[small], ratios[rank, row][small]
     dimension = (table[row] != table[other]).sum(1).clip(max=1 if on_lines else 2)
     chance = ratio**dimension * 0.1 ** _digits_lost(table[row], table[other])
-    ordered = np.sort(chance)
-    passed = ordered <= _CHANCE * np.arange(1, len(ordered) + 1) / ((_VERSIONS - 1) * n)
+    ordered, ranks = np.sort(chance), np.arange(1, len(chance) + 1)
+    # By that rule alone, one clean table in twenty would be told of a copy or two.
+    allowed = _CHANCE * ranks * np.minimum(ranks / _MANY, 1)
+    passed = ordered <= allowed / ((_VERSIONS - 1) * n)
     return np.array([row, other])[:, chance <= ordered[passed].max(initial=-1)]
 
 

@@ -79,3 +79,9 @@ def test_labels_reveal_copies_among_discrete_points():
 def test_one_point_measured_twice():
     x = uniform(50, 3)
     assert groups(np.r_[x, x[:1]], uniform(51, seed=1))[-1] == 0
+
+
+def test_clean_tables_are_seldom_told_of_copies():
+    tables = (uniform(100, 2, seed=seed) for seed in range(300))
+    alarms = sum(groups(table[:, 0], table[:, 1]).max() < 99 for table in tables)
+    assert alarms <= 300 * 0.01 + 3 * np.sqrt(300 * 0.01)
