@@ -1,173 +1,161 @@
-"""Read CSV and TSV files as spreadsheets and people save them."""
+"""Read the cells of a table, as spreadsheets and people save them."""
 
+import csv
 import io
-import json
 import re
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cntk_lib.data import limits, numerals
-from cntk_lib.data.layout import find_layout, name_key
-
-
-def quoted(text: object) -> str:
-    """A user's text for a message: short, on one line, and free of control characters."""
-    text = str(text)
-    return repr(text if len(text) <= 40 else f"{text[:39]}…")
+from cntk_lib.data import formats, layout, limits
+from cntk_lib.data.numerals import is_number
+from cntk_lib.data.spelling import listed, name_key, quoted, rows_named
 
 
 @dataclass
 class Table:
-    """The cells of a file. ``texts[codes[i, j]]`` is the one in data row i and column j.
+    """The cells below the header: ``texts[codes]``, so that each distinct text is read once.
 
-    ``rows`` holds the numbers that a spreadsheet would show beside the data rows.
+    ``rows`` holds the numbers that a spreadsheet would show beside them, and ``lengths`` how many
+    cells each row has. ``nominal`` are the columns that the file declares to be text. A workbook
+    or an ARFF file has no ``delimiter``.
     """
 
     path: Path
     names: list[str] | None
     rows: np.ndarray
+    lengths: np.ndarray
     codes: np.ndarray
     texts: np.ndarray
     delimiter: str
+    nominal: set[int]
 
-    @property
+    @cached_property
+    def cells(self) -> np.ndarray:
+        return self.texts[self.codes]
+
+    @cached_property
     def columns(self) -> list[int]:
         """Those that have a name or any content."""
-        filled = (self.texts != "")[self.codes].any(0)
-        return [j for j, used in enumerate(filled) if used or (self.names and self.names[j])]
+        return [j for j, c in enumerate(self.cells.T) if any(c) or (self.names and self.names[j])]
+
+    @property
+    def keys(self) -> list[str]:
+        """The header's names, or else numbers from 1. A name's second use becomes "name (2)"."""
+        keys, seen = [], Counter[str]()
+        for j, name in enumerate(self.names or [""] * self.cells.shape[1]):
+            seen[name := name or str(j + 1)] += 1
+            keys.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+        return keys
+
+    def only(self, rows: np.ndarray | slice) -> "Table":
+        return replace(self, **{n: getattr(self, n)[rows] for n in ("rows", "lengths", "codes")})
 
     def title(self, column: int) -> str:
         named = self.names and self.names[column]
         return f"column {quoted(named) if named else column + 1}"
 
-    def place(self, row: int, column: int) -> str:
-        return f"{self.path}, row {self.rows[row]}, {self.title(column)}"
+    def fault(self, row: int | np.integer, column: int, problem: str) -> ValueError:
+        cell = quoted(self.cells[row, column]) if self.cells[row, column] else "this cell"
+        place = f"{self.path}, row {self.rows[row]}, {self.title(column)}"
+        return ValueError(f"{place}: {cell} {problem}")
 
-    def cells(self, column: int) -> np.ndarray:
-        return self.texts[self.codes[:, column]]
-
-    def find(self, name: str) -> int:
-        """The column of this name; else of this name in any case; else of this number."""
+    def named(self, name: str) -> list[int]:
+        """The columns of this name, or else of this name in any case and spacing."""
         names = self.names or []
-        found = [j for j, each in enumerate(names) if each == name] or [
+        return [j for j, each in enumerate(names) if each == name] or [
             j for j, each in enumerate(names) if each and name_key(each) == name_key(name)
         ]
-        if len(found) > 1:
-            first, second = (j + 1 for j in found[:2])
+
+    def find(self, name: str) -> int:
+        """The column of this name; else the last one; else the one of this number."""
+        if len(found := self.named(name)) > 1:
             raise ValueError(
-                f"{self.path} has the name {quoted(name)} in columns {first} and {second}: "
-                "give the number of the one you mean"
+                f"{self.path} has the name {quoted(name)} in columns {found[0] + 1} and "
+                f"{found[1] + 1}: give the number of the one you mean"
             )
-        if not found and not (name.isdecimal() and int(name) - 1 in self.columns):
-            listed = ", ".join(map(quoted, [*filter(None, names)][:12]))
-            known = f"its columns include {listed}" if listed else "it has no header: give a number"
+        if found or name == "last":
+            return found[0] if found else self.columns[-1]
+        if not (name.isdecimal() and int(name) - 1 in self.columns):
+            names = listed(filter(None, self.names or []))
+            known = f"its columns include {names}" if names else "it has no header: give a number"
             raise ValueError(f"{self.path} has no column {quoted(name)}; {known}")
-        return found[0] if found else int(name) - 1
+        return int(name) - 1
 
-    def values(self, columns: list[int], decimal: str | None) -> np.ndarray:
-        """These columns as numbers, with NaN for any other cell. An empty cell is an error."""
-        codes = self.codes[:, columns]
-        if (empty := (self.texts == "")[codes]).any():
-            row, k = np.argwhere(empty)[0]
-            cut = row == len(self.rows) - 1 and empty[row, np.argmax(columns)]
-            hint = "; is the file truncated? If this row is a footer, delete it" if cut else ""
-            raise ValueError(f"{self.place(row, columns[k])}: the cell is empty{hint}")
-        positions, used = pd.factorize(codes.ravel())
-        texts, doubt = self.texts[used].tolist(), None
-        if decimal:
-            values = numerals.parse(texts, decimal)
-        else:
-            values, doubt = numerals.parse_all(texts, "," if self.delimiter == ";" else ".")
-        if doubt is not None:
-            row, k = np.argwhere(codes == used[doubt])[0]
-            raise ValueError(
-                f"{self.place(row, columns[k])}: the mark in {quoted(texts[doubt])} may be decimal "
-                "or group thousands; name the decimal one with --decimal . or --decimal ,"
-            )
-        return values[positions].reshape(codes.shape)
-
-    def refuse(self, bad: np.ndarray, columns: list[int], hint: str = "") -> None:
-        """Name the first cell of these columns that is ``bad`` because it is not a number."""
-        if bad.any():
-            row, k = np.argwhere(bad)[0]
-            text = self.cells(columns[k])[row]
-            problem = "is not a number"
-            if numerals.is_number(text):
-                problem, hint = "is too large, or has another decimal mark than the rest", ""
-            hint = f"; {hint}" if hint else ""
-            raise ValueError(f"{self.place(row, columns[k])}: {quoted(text)} {problem}{hint}")
+    def check_lengths(self, needed: int) -> None:
+        """Some programs leave out every empty cell at a row's end. A stray short row is damage."""
+        short = np.flatnonzero(self.lengths < needed)
+        if len(short) and (len(short) < 3 or self.delimiter == " "):
+            problem = "is past the end of the row; is one missing, or the file truncated?"
+            raise self.fault(short[0], self.lengths[short[0]], problem)
 
 
 def read_table(
-    path: Path, target: str | None, decimal: str | None, notes: list[str], whole: bool = False
+    path: Path,
+    names: Collection[str],
+    notes: list[str],
+    sheet: str | None = None,
+    delimiters: str = layout.DELIMITERS,
+    whole: bool = False,
+    like: Mapping[str, Any] = {},
 ) -> Table:
-    """The rows below the header, or with ``whole`` all rows, except for blank ones."""
-    text = _text(path)
-    try:
-        layout = find_layout(text, target, commas=not (whole and decimal == ","))
-    except ValueError as error:
-        raise ValueError(f"{path} {error}") from None
-    if not layout.rows:
-        raise ValueError(f"{path} is empty")
-    if decimal is None and layout.is_spaced():
-        raise ValueError(
-            f"{path} has spaces between its numbers: save it with commas or tabs, "
-            "or give --decimal if the spaces group digits"
-        )
-    if layout.widest > limits.MOST_COLUMNS:
-        raise ValueError(
-            f"{path} has {layout.widest:,} columns; the limit is {limits.MOST_COLUMNS:,}"
-        )
-    limits.check_size((text.count("\n"), layout.widest), path)
-    cells = _cells(text, layout.delimiter, layout.widest, path)
-    flat, distinct = pd.factorize(cells.ravel())
-    codes, texts = flat.reshape(cells.shape), np.array([t.strip() for t in distinct], object)
+    """The rows below the header, or with ``whole`` all rows, except for blank ones.
 
-    header, start = (None, 0) if whole else layout.header_and_start(target)
-    if skipped := [index + 1 for index in layout.rows if index < start and index != header]:
-        which = f"row {skipped[0]}" if len(skipped) == 1 else f"rows {skipped[0]} to {skipped[-1]}"
-        notes.append(f"{path}: skipped {which}, as a title above the table")
-    rows = start + np.flatnonzero((texts != "")[codes[start:]].any(1))
-    if not len(rows):
+    Any of the columns' ``names`` shows which row is the header. Rows to predict are read ``like``
+    the training file; and there a row of empty cells between two others is a row too.
+    """
+    nominal, arff = set[int](), None
+    if workbook := formats.is_workbook(path):
+        text, delimiters = formats.sheet_text(path, sheet, names, notes), "\t"
+    elif arff := formats.arff_text(text := formats.read_text(path), path):
+        (text, names, nominal), delimiters = arff, "\t"
+    above = len(text) - len(text := text.lstrip("\n"))
+    found = layout.find_layout(text, names, delimiters, like.get("delimiter"))
+    if len(like.get("forms", ())) == 1 and found.header_naming(names) is None:
+        # A lone column has no delimiter to go by, and may hold commas or spaces.
+        found = layout.find_layout(text, names, like.get("delimiter") or delimiters, None)
+    if not found.rows:
+        raise ValueError(f"{path} is empty, or not a table")
+    limits.check_table(text.count("\n"), width := found.widest, path)
+    codes, texts, lengths = _cells(text, found.delimiter, width, path)
+
+    header, start = (None, 0) if whole else found.header_and_start(names, bool(like))
+    numbers = above + 1 + np.arange(len(codes))
+    if skipped := [i for i in found.rows if i < start and i != header]:
+        notes.append(f"{path}: skipped {rows_named(numbers[skipped])}, as a title or units")
+    if not len(rows := start + np.flatnonzero(texts.astype(bool)[codes[start:]].any(1))):
         raise ValueError(f"{path} has no rows of data")
-    top, role = (start, "data") if header is None else (header, "the header")
-    guessed = not whole and (target is None or target.isdecimal())
-    if guessed and any(map(numerals.is_number, layout.rows[top])):
-        notes.append(f"{path}: took row {top + 1}, which holds numbers, for {role}")
-    names = None if header is None else texts[codes[header]].tolist()
-    if names and len(layout.rows[top]) == len(names) - 1:
-        # R's write.table numbers the rows, and leaves that column out of the header.
-        first, last = texts[codes[rows, 0]], texts[codes[rows, -1]]
-        if all(last) and all(cell == str(k) for k, cell in enumerate(first, 1)):
-            names = ["", *names[:-1]]
-    return Table(path, names, rows + 1, codes[rows], texts, layout.delimiter)
+    if like and len(blank := np.setdiff1d(np.arange(rows[0], rows[-1]), rows)):
+        # A row of empty cells keeps its place among the predictions. A blank line has none.
+        rows = np.union1d(rows, blank[lengths[blank] >= min(2, width)])
+        notes.append(f"{path}: no data in {rows_named(numbers[blank])}")
+    titles = None if header is None else texts[codes[header]].tolist()
+    if header is None and not whole:
+        notes.append(f"{path}: found no header, so row {numbers[start]} is data")
+    elif titles:
+        if not any(map(is_number, titles)):  # files that were joined repeat their header
+            rows = rows[(codes[rows] != codes[header]).any(1)]
+        elif found.header_naming(names) is None:
+            notes.append(f"{path}: took row {numbers[header]} for the header")
+        # R's write.table names the rows, and leaves that column out of the header.
+        longer = lengths[header] == width - 1 and all(texts[codes[rows, -1]])
+        if longer and len({*codes[rows, 0]}) == len(rows):
+            titles = ["", *titles[:-1]]
+    delimiter = "" if workbook or arff else found.delimiter
+    return Table(path, titles, numbers[rows], lengths[rows], codes[rows], texts, delimiter, nominal)
 
 
-def _text(path: Path) -> str:
-    if (size := path.stat().st_size) > limits.LARGEST_TABLE_BYTES:
-        raise ValueError(
-            f"{path} has {size:,} bytes; the limit for a table is {limits.LARGEST_TABLE_BYTES:,}. "
-            "Save it as .npy"
-        )
-    data = path.read_bytes()
-    encoding = json.detect_encoding(data)
+def _cells(text: str, delimiter: str, width: int, path: Path) -> tuple[np.ndarray, ...]:
+    """Every row's cells as codes, filled up to the width; their texts; and each row's length."""
+    text = layout.single_spaced(text) if delimiter == " " else text
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise ValueError(f"{path} is damaged or truncated at byte {error.start:,}") from None
-        text = data.decode("cp1252", "backslashreplace")  # what Excel saves as plain "CSV"
-    if "\0" in text:
-        raise ValueError(f"{path} is not CSV, TSV, .npy, .npz or IDX: it holds other binary data")
-    return re.sub(r"\r+\n?", "\n", text)
-
-
-def _cells(text: str, delimiter: str, width: int, path: Path) -> np.ndarray:
-    try:
-        return pd.read_csv(
+        cells = pd.read_csv(
             io.StringIO(text),
             sep=delimiter,
             names=range(width),
@@ -177,8 +165,15 @@ def _cells(text: str, delimiter: str, width: int, path: Path) -> np.ndarray:
             skipinitialspace=True,
             low_memory=False,
         ).to_numpy(na_value="")
-    except pd.errors.ParserError as error:
+        lengths = np.full(len(cells), width)
+        if not all(cells[:, -1]):  # pandas does not tell an empty cell from none
+            lengths = np.fromiter(map(len, layout.split(text, delimiter)), int, len(cells))
+    except (pd.errors.ParserError, csv.Error) as error:
         problem = " ".join(str(error).rpartition("C error:")[2].split())
         if opened := re.match(r"EOF inside string starting at row (\d+)", problem):
             problem = f"a quote opens in row {int(opened[1]) + 1} and never closes"
         raise ValueError(f"{path} is damaged or truncated: {problem}") from None
+    # A file that has been through two programs may end its rows in the other's delimiters.
+    codes, texts = pd.factorize(cells.ravel())
+    tidy = np.fromiter((t.strip() if t.strip(",;") else "" for t in texts), object, len(texts))
+    return codes.reshape(cells.shape), tidy, lengths

@@ -1,12 +1,14 @@
 """Choose a kernel and a ridge from the training set alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, Device
+from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_training_set
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.learn.examples import Examples
+from cntk_lib.learn.labels import as_numbers
 from cntk_lib.learn.risk import RidgePath, as_ridges
 
 #: The sign that makes each criterion a thing to minimise.
@@ -41,17 +43,20 @@ def select(
     x: ArrayLike,
     y: ArrayLike,
     ridges: ArrayLike = None,
-    criterion: str = "kare",
+    criterion: str = "leave_one_out",
     device: Device = None,
+    task: str | None = None,
 ) -> Selection:
     """The kernel and ridge with the least estimated risk, at one eigendecomposition a kernel.
 
-    ``criterion`` is "kare", "leave_one_out" or "log_likelihood", as in `RidgePath`. Without
-    ``ridges``, each kernel gets fifty that span its own eigenvalues. Copies of one example are
-    held out together, so that they cannot vouch for each other.
+    ``criterion`` is "leave_one_out", "kare" or "log_likelihood", as in `RidgePath`. Without
+    ``ridges``, each kernel gets fifty that span its own eigenvalues. Copies of one example,
+    exact or rounded, are held out together, so that they cannot vouch for each other. KARE can be
+    far too hopeful at small ridges, which is why the exact leave-one-out error is the default.
 
-    KARE can be too hopeful at small ridges. If the winner's ``leave_one_out`` is far above its
-    ``kare``, believe the former.
+    The points and numeric labels are used as they are, for `KernelRidge`; `KernelRegressor` also
+    chooses a scaling and takes off the mean. Text labels are classes, as are numbers with
+    ``task="classification"``. A few whole numbers get a warning, unless ``task`` is given.
 
     >>> import numpy as np
     >>> from cntk_lib import Gaussian, Laplace
@@ -60,23 +65,34 @@ def select(
     >>> best.kernel, best.risk < 1e-6
     (Gaussian(bandwidth=1.0), True)
     """
-    if not isinstance(criterion, str) or criterion not in CRITERIA:
-        raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {criterion!r}")
+    criterion = as_criterion(criterion)
     listed = list(kernels) if isinstance(kernels, Iterable) else [kernels]
     if not (listed := [as_kernel(kernel, "each of kernels") for kernel in listed]):
         raise ValueError("kernels is empty")
     grid = None if ridges is None else as_ridges(ridges, "ridges").reshape(-1)
-    ranking = [
-        _at_best_ridge(RidgePath(kernel, x, y, device, merge_copies=True), grid, criterion)
-        for kernel in listed
-    ]
+    x, y = as_training_set(x, as_numbers(y, task), as_device(device))
+    merged = Examples.merged(x.detach(), y.detach().reshape(len(y), -1), y.new_ones(len(y)))
+    ranking, scatter = [], float(merged.mean(merged.scatter).mean())
+    for kernel in listed:
+        path = RidgePath(
+            kernel, merged.x, merged.y, x.device, merge_copies=True, weights=merged.weights
+        )
+        found = at_best_ridge(path, grid, criterion)
+        kare, left_out = found.kare + scatter, found.leave_one_out + scatter
+        ranking.append(replace(found, kare=kare, leave_one_out=left_out))
     ranking.sort(key=lambda candidate: CRITERIA[criterion] * getattr(candidate, criterion))
     best = ranking[0]
     risk = best.kare if criterion == "kare" else best.leave_one_out
     return Selection(best.kernel, best.ridge, risk, ranking)
 
 
-def _at_best_ridge(path: RidgePath, ridges: Tensor | None, criterion: str) -> Candidate:
+def as_criterion(criterion: str) -> str:
+    if not isinstance(criterion, str) or criterion not in CRITERIA:
+        raise ValueError(f"criterion must be one of {list(CRITERIA)}, not {criterion!r}")
+    return criterion
+
+
+def at_best_ridge(path: RidgePath, ridges: Tensor | None, criterion: str) -> Candidate:
     ridges = path.ridges if ridges is None else ridges
     losses = CRITERIA[criterion] * getattr(path, criterion)(ridges)
     ridge = float(ridges[int(losses.argmin())])
