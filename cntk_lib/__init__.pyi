@@ -3,7 +3,6 @@ from . import nets as nets
 from . import plot as plot
 from . import studies as studies
 from . import theory as theory
-from .compute.factorise import SingularGramWarning as SingularGramWarning
 from .compute.paths import SlowPathWarning as SlowPathWarning
 from .compute.policy import Policy as Policy
 from .compute.policy import using as using
@@ -40,6 +39,7 @@ from .learn.svm import KernelSVC as KernelSVC
 from .learn.teacher_student import teacher_student_curve as teacher_student_curve
 from .learn.tuned import KernelClassifier as KernelClassifier
 from .learn.tuned import KernelRegressor as KernelRegressor
+from .linalg.factors import SingularGramWarning as SingularGramWarning
 from .nets import Activation as Activation
 from .nets import AvgPool as AvgPool
 from .nets import Conv as Conv

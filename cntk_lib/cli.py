@@ -7,12 +7,12 @@ import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
 KERNELS = ("laplace", "gaussian", "ntk", "conv-laplace", "conv-gaussian", "conv-ntk")
 SCALINGS = ("none", "standard", "log", "weighted", "log-weighted")
-_DEVICE = "cpu, cuda or cuda:N; default: CUDA when there is one"
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
 _MEDIAN = "default: the median distance between points"
 
@@ -21,9 +21,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
         # Imported only now, so that --help does not wait for torch.
-        from cntk_lib.compute import memory
+        from cntk_lib.compute import memory, policy
 
-        with _unwinding_when_terminated(), memory.guarded():
+        with (
+            _unwinding_when_terminated(),
+            memory.guarded(),
+            policy.using(options.memory, options.fused),
+        ):
             pkgutil.resolve_name(f"cntk_lib.commands.{options.action}")(options)
     except (ValueError, MemoryError, OSError) as error:
         print(f"cntk-lib: {printable(str(error) or 'out of memory')}", file=sys.stderr)
@@ -58,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="cntk-lib",
         description="Kernel models and learning curves, on your data or in the book's experiments.",
     )
+    parser.set_defaults(memory=None, fused=None)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_fit(commands)
     _add_predict(commands)
@@ -130,6 +135,13 @@ def _add_gram(commands: Any) -> None:
     )
 
 
+def _add_policy(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", help="cpu, cuda or cuda:N; default: CUDA when there is one")
+    add("--memory", type=size, metavar="SIZE", help="working memory, in bytes or as 512M or 2G")
+    add("--fused", action=argparse.BooleanOptionalAction, help="default: only for a large job")
+
+
 def _add_file(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
@@ -141,7 +153,7 @@ def _add_file(parser: argparse.ArgumentParser) -> None:
     add("--dates", choices=["dmy", "mdy"], help="what 01/02/2024 means, if in doubt")
     add("--missing", **_REPEATED, metavar="MARK", help="one more mark of a gap; may repeat")
     add("--sheet", metavar="NAME", help="a workbook's sheet, if in doubt")
-    add("--device", help=_DEVICE)
+    _add_policy(parser)
 
 
 def _on_data(commands: Any, name: str, summary: str) -> argparse.ArgumentParser:
@@ -216,7 +228,13 @@ def _add_learning(parser: argparse.ArgumentParser, out: str = "out", kind: str =
     add("--out", type=Path, default=Path(out), metavar=kind, help=f"default: {out}")
 
 
-# argparse quotes these three functions' names in its messages.
+# argparse quotes these functions' names in its messages.
+def size(text: str) -> int:
+    number = text.upper().removesuffix("B").removesuffix("I")
+    power = "KMGT".find(number[-1:] or " ") + 1
+    return int(Fraction(number[:-1] if power else number) * 1024**power)
+
+
 def names(text: str) -> list[str]:
     return [name.strip() for name in text.lower().split(",")]
 
@@ -239,7 +257,7 @@ def _add_studies(commands: Any) -> None:
     )
     run.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="default: out")
     run.add_argument("--seed", type=int, default=0, help="default: 0")
-    run.add_argument("--device", help=_DEVICE)
+    _add_policy(run)
     run.add_argument(
         "--set",
         action="append",

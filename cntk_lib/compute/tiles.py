@@ -10,7 +10,6 @@ from tqdm import tqdm
 
 from cntk_lib.compute import memory
 
-DEFAULT_MEMORY = 2**27
 _SIDE_STEP = 64  # whole SIMD vectors and GPU blocks
 _PROGRESS_DELAY = 3.0  # seconds
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.factorise import covariance_root
 from cntk_lib.compute.inputs import ArrayLike, whole
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.linalg.factors import covariance_root
 
 Seed = int | np.random.Generator
 STRIPE_EDGES = (-0.3, 1.18549)

@@ -14,7 +14,7 @@ class Parameterised:
         >>> Laplace(2.0).averaged(Shifts()).get_params()["base__bandwidth"]
         2.0
         """
-        return _nested(self) if deep else _parts(self)
+        return _nested(self) if deep else parts(self)
 
     def set_params(self, **changes: Any) -> Self:
         """Change what `get_params` names, in place. A bare name changes it in every part.
@@ -37,7 +37,7 @@ class Parameterised:
         return twin
 
 
-def _parts(value: Any) -> dict[str, Any]:
+def parts(value: Any) -> dict[str, Any]:
     if isinstance(value, tuple) and all(hasattr(each, "__dict__") for each in value):
         return {str(index): each for index, each in enumerate(value)}
     if not isinstance(value, Parameterised) and not dataclasses.is_dataclass(value):
@@ -47,22 +47,22 @@ def _parts(value: Any) -> dict[str, Any]:
 
 
 def _nested(value: Any) -> dict[str, Any]:
-    found = _parts(value)
-    for name, part in _parts(value).items():
+    found = parts(value)
+    for name, part in parts(value).items():
         found |= {f"{name}__{key}": each for key, each in _nested(part).items()}
     return found
 
 
 def _changed(value: Any, changes: dict[str, Any]) -> Any:
     """A new value, made by the constructors, which check what they are given."""
-    parts = _parts(value) | {key: new for key, new in changes.items() if key in _parts(value)}
-    known = [f"{name}__{key}" for name, part in parts.items() for key in _nested(part)]
+    given = parts(value) | {key: new for key, new in changes.items() if key in parts(value)}
+    known = [f"{name}__{key}" for name, part in given.items() for key in _nested(part)]
     inner: dict[str, dict[str, Any]] = {}
-    for key in sorted(changes.keys() - parts.keys(), key=len):  # a bare name before a full one
+    for key in sorted(changes.keys() - given.keys(), key=len):  # a bare name before a full one
         if not (paths := [key] if key in known else [p for p in known if p.endswith(f"__{key}")]):
-            listed = ", ".join([*parts, *known]) or "none"
+            listed = ", ".join([*given, *known]) or "none"
             raise ValueError(f"{value!r} has no parameter {key!r}; it has {listed}")
         for name, _, rest in (path.partition("__") for path in paths):
             inner.setdefault(name, {})[rest] = changes[key]
-    parts |= {name: _changed(parts[name], each) for name, each in inner.items()}
-    return tuple(parts.values()) if isinstance(value, tuple) else type(value)(**parts)
+    given |= {name: _changed(given[name], each) for name, each in inner.items()}
+    return tuple(given.values()) if isinstance(value, tuple) else type(value)(**given)

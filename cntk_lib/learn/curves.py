@@ -5,14 +5,12 @@ Every method takes its points from `split`, so that all of them see the same spl
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, double_matmul, warn_if_singular
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -27,7 +25,9 @@ from cntk_lib.curve import Curve
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.labels import as_numbers
-from cntk_lib.learn.ridge import solver_bytes
+from cntk_lib.linalg.factors import warn_if_singular
+from cntk_lib.linalg.gram import Gram, OnDemand, block, double_matmul
+from cntk_lib.linalg.solvers import Cholesky
 
 #: One repeat's error at each size, and why its Gram matrix was singular, if it was.
 Row = tuple[list[float], str | None]
@@ -65,7 +65,7 @@ def learning_curve(
     """
     kernel, sizes = as_kernel(kernel, "kernel"), as_sizes(sizes)
     test_size, ridge = whole(test_size, "test_size"), non_negative(ridge, "ridge")
-    x, y = as_training_set(x, as_numbers(y, task, stacklevel=5), as_device(device))
+    x, y = as_training_set(x, as_numbers(y, task), as_device(device))
     check_split(len(x), sizes[-1], test_size)
     gram = pool_gram(kernel, x, sizes[-1], test_size, whole(repeats, "repeats"), bool(ridge))
     return repeated(
@@ -83,34 +83,20 @@ def require_room(
     largest: int, test_size: int, dtype: torch.dtype, ridge: bool, device: torch.device
 ) -> int:
     """The bytes that one repeat takes, or a `MemoryError` if they are not free."""
-    needed = solver_bytes(largest, dtype, ridge) + 16 * largest * test_size
+    needed = Cholesky.bytes(largest, dtype, ridge) + 16 * largest * test_size
     memory.require(needed, device, f"A curve up to {largest:,} points", "Lower sizes or test_size.")
     return needed
 
 
 def pool_gram(
     kernel: Kernel, x: Tensor, largest: int, test_size: int, repeats: int, ridge: bool
-) -> "Tensor | OnDemand":
+) -> Gram:
     """What the repeats cut their blocks from."""
     n, needed = len(x), require_room(largest, test_size, x.dtype, ridge, x.device)
     # Repeats that overlap much are cheaper to cut out of one Gram matrix of the whole pool.
     overlapping = n * n < repeats * largest * (largest + 2 * test_size)
     pool_fits = needed + n * n * x.element_size() < memory.free_bytes(x.device) / 2
     return kernel(x) if overlapping and pool_fits else OnDemand(kernel, x)
-
-
-@dataclass(frozen=True)
-class OnDemand:
-    """Stands for the Gram matrix ``kernel(x)``, when only a few blocks of it are wanted."""
-
-    kernel: Kernel
-    x: Tensor
-
-
-def block(gram: Tensor | OnDemand, rows: Tensor, cols: Tensor) -> Tensor:
-    if isinstance(gram, Tensor):
-        return gram[rows[:, None], cols]
-    return gram.kernel(gram.x[rows], None if cols is rows else gram.x[cols])
 
 
 def check_split(n: int, largest: int, test_size: int) -> None:
@@ -129,7 +115,7 @@ def split(y: Tensor, seed: int, repeat: int, largest: int, test_size: int) -> tu
 
 
 def regression_errors(
-    gram: Tensor | OnDemand,
+    gram: Gram,
     y: Tensor,
     seed: int,
     repeat: int,
@@ -140,7 +126,7 @@ def regression_errors(
     """One repeat of `learning_curve`, for rising ``sizes``."""
     y = y.reshape(len(y), -1)
     train, test = split(y, seed, repeat, sizes[-1], test_size)
-    solver = NestedSolver(block(gram, train, train), ridge, rows=train)
+    solver = Cholesky(block(gram, train, train), ridge, rows=train)
     cross = block(gram, test, train)
     found = [double_matmul(cross[:, : len(dual)], dual) for dual in solver.solve(y[train], sizes)]
     return [squared_error(each, y[test]) for each in found], solver.defect
@@ -160,5 +146,5 @@ def gathered(measure: Callable[[int], tuple[Any, str | None]], repeats: int) -> 
             rows.append(errors)
             defects.append(defect)
             bar.update()
-    warn_if_singular(defects, stacklevel=7)
+    warn_if_singular(defects)
     return rows

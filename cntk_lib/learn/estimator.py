@@ -1,6 +1,8 @@
 """What the estimators share: scikit-learn's conventions, and sums of kernels."""
 
-from typing import Any, Self
+import functools
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -11,11 +13,26 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import double_matmul
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points
-from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
+from cntk_lib.compute.policy import Policy, using
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Laplace, median_distance
+from cntk_lib.linalg.gram import OnDemand
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def under_policy(method: Method) -> Method:
+    """Run an estimator's method under its ``policy``, and guard it against lack of memory."""
+
+    @functools.wraps(method)
+    def governed(self: Any, *arguments: Any, **named: Any) -> Any:
+        if not isinstance(policy := self.policy or Policy(), Policy):
+            raise ValueError(f"policy must be a Policy or None, not {policy!r}")
+        with using(policy.memory, policy.fused), memory.guarded():
+            return method(self, *arguments, **named)
+
+    return cast(Method, governed)
 
 
 class KernelEstimator(BaseEstimator):
@@ -73,21 +90,12 @@ class KernelEstimator(BaseEstimator):
             )
         return points
 
-    @memory.guarded()
+    @under_policy
     def _kernel_sum(self, x: ArrayLike, kernel: Kernel, centres: Tensor, weights: Tensor) -> Tensor:
         """Σ weights[i]·k(x, centres[i]) in float64, on the device that x is on."""
         points = self._new_points(x, centres)
         centres, weights = (each.to(as_device(self.device)) for each in (centres, weights))
-        return kernel_sum(kernel, centres, weights, points)
-
-
-def kernel_sum(kernel: Kernel, centres: Tensor, dual: Tensor, new: Tensor) -> Tensor:
-    """Σ dual[i]·k(z, centres[i]) for each new point z, in float64 on the device of those."""
-    out = new.new_empty((len(new), *dual.shape[1:]), dtype=torch.float64)
-    for rows in spans(len(new), max(256, DEFAULT_MEMORY // (8 * len(centres)))):
-        block = kernel(new[rows].to(centres.device), centres)
-        out[rows] = double_matmul(block, dual).to(new.device)
-    return out
+        return OnDemand(kernel, centres).sums(points, weights)
 
 
 def require_labels(estimator: BaseEstimator, y: ArrayLike) -> None:

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, covariance_root, eigh, warn_if_singular
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_training_set
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.kernels.hierarchical import HierarchicalKernel
+from cntk_lib.kernels.hierarchical import Hierarchical, HierarchicalKernel
+from cntk_lib.linalg.factors import covariance_root, eigen, warn_if_singular
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.nets import Network
 from cntk_lib.nets.kernel import NetworkKernel
 
@@ -35,7 +36,7 @@ class Flow:
 @torch.no_grad()
 @memory.guarded()
 def gradient_flow(
-    net: Network | Kernel,
+    net: Network | Hierarchical | Kernel,
     x: ArrayLike,
     y: ArrayLike,
     x_test: ArrayLike,
@@ -62,12 +63,12 @@ def gradient_flow(
     >>> flow.mean.round(decimals=3).tolist()
     [[0.0], [0.632], [1.0]]
     """
-    if not isinstance(net, Network | Kernel):
+    if not isinstance(net, Network | Hierarchical | Kernel):
         raise TypeError(
-            f"net must be a Network or a Kernel, not {type(net).__name__}; "
+            f"net must be a Network, a Hierarchical or a Kernel, not {type(net).__name__}; "
             "EmpiricalNTK(module) is the kernel of a torch module"
         )
-    ntk, nngp = (net.ntk, net.nngp) if isinstance(net, Network) else (net, None)
+    ntk, nngp = (net, None) if isinstance(net, Kernel) else (net.ntk, net.nngp)
     if isinstance(net, NetworkKernel | HierarchicalKernel) and not net.ntk:
         nngp = net
     times = _as_times(time)
@@ -89,7 +90,7 @@ def gradient_flow(
     x, x_test = points[:n], points[n:]
     cross, response = ntk(x_test, x).double(), _Response(ntk(x), times)
     means = [cross @ response(y.reshape(n, -1), t) for t in times.flat]
-    warn_if_singular([response.solver.defect], stacklevel=5)
+    warn_if_singular([response.solver.defect])
 
     @torch.no_grad()
     @memory.guarded()
@@ -125,21 +126,13 @@ class _Response:
     """Multiplies by Θ⁻¹(1 − exp(−tΘ/n)). If every time is infinite, no eigenvectors are needed."""
 
     def __init__(self, gram: Tensor, times: np.ndarray) -> None:
-        self.n, self.solver = len(gram), NestedSolver(gram)
+        self.n, self.solver = len(gram), Cholesky(gram)
         if np.isinf(times).all():
             return
-        values, vectors = eigh(gram.double())
-        largest, epsilon = float(values.abs().max()), torch.finfo(gram.dtype).eps
-        if values[0] < -math.sqrt(epsilon) * largest:
-            raise ValueError(
-                f"the kernel is not positive semi-definite (eigenvalue {values[0]:.3g}), "
-                "so gradient flow diverges"
-            )
+        modes = eigen(gram).semi_definite()
         # Nothing moves along a null direction, but a long time would amplify its rounding error.
-        entry_error = 4 * math.sqrt(self.n) * epsilon * float(gram.diagonal().max())
-        solver_error = self.n * torch.finfo(torch.float64).eps * largest
-        moving = values > max(entry_error, solver_error, -2 * float(values[0]))
-        self.values, self.vectors = values[moving, None], vectors[:, moving]
+        moving = modes.values > modes.floor
+        self.values, self.vectors = modes.values[moving, None], modes.vectors[:, moving]
 
     def __call__(self, right: Tensor, time: float) -> Tensor:
         if math.isinf(time):

@@ -1,12 +1,12 @@
 """Turn labels, real values or classes, into the numbers that regression learns."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
 from cntk_lib.compute.inputs import ArrayLike, as_tensor
+from cntk_lib.compute.warn import warn
 
 MOST_CLASSES = 1000
 _FEW_VALUES = 20  # up to so many whole numbers are taken for classes
@@ -29,7 +29,7 @@ def task_of(y: ArrayLike) -> str:
     return TASKS[bool(labels.ndim == 1 and few and not (distinct % 1).any())]
 
 
-def as_numbers(y: ArrayLike, task: str | None = None, stacklevel: int = 3) -> ArrayLike:
+def as_numbers(y: ArrayLike, task: str | None = None) -> ArrayLike:
     """Labels for a formula, which uses numbers just as they are given. Classes become `Targets`.
 
     Numbers that `task_of` takes for three or more classes get a warning, unless ``task`` says
@@ -40,11 +40,10 @@ def as_numbers(y: ArrayLike, task: str | None = None, stacklevel: int = 3) -> Ar
     if task == "classification" or labels.dtype.kind != "f":
         return Targets.of(y, task).values
     if task is None and task_of(labels) == "classification" and len(np.unique(labels)) > 2:
-        warnings.warn(
+        warn(
             f"y holds only {len(np.unique(labels))} whole numbers, which are used as quantities. "
             "If they name classes, as assess would take them to, give task='classification'; "
-            "if not, task='regression'.",
-            stacklevel=stacklevel,
+            "if not, task='regression'."
         )
     return y
 

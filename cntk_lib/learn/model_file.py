@@ -16,11 +16,12 @@ import torch
 from cntk_lib.compute import memory
 from cntk_lib.compute.files import write_together
 from cntk_lib.compute.inputs import Device, non_negative, whole
-from cntk_lib.kernels.base import Kernel
+from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import ReluNTK, ShiftAveraged
 from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.encodings import Category, Date, Number, Words
+from cntk_lib.learn.kernel_file import rebuilt, written
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.search import FAMILIES, Trial, named_kernel
 from cntk_lib.learn.tuned import KernelClassifier, KernelRegressor, TunedEstimator
@@ -55,6 +56,8 @@ def save_model(model: TunedEstimator, path: str | os.PathLike[str]) -> None:
     }
     arrays = {name: getattr(model, f"{name}_").cpu().numpy() for name in _TENSORS[task]}
     arrays |= {name: getattr(model.scaling_, name).cpu().numpy() for name in _SCALING}
+    if bandwidth is None:
+        arrays["probe"] = _probe(model)
     if isinstance(model, KernelClassifier):
         classes = model.classes_
         arrays["classes"] = np.array(classes.tolist()) if classes.dtype == object else classes
@@ -67,12 +70,13 @@ def save_model(model: TunedEstimator, path: str | os.PathLike[str]) -> None:
 
 
 def load_model(
-    path: str | os.PathLike[str], device: Device = None
+    path: str | os.PathLike[str], device: Device = None, kernel: Kernel | None = None
 ) -> KernelRegressor | KernelClassifier:
     """The model that its ``save``, or ``cntk-lib fit``, wrote. No code in the file is ever run.
 
     It predicts on ``device``. Its arguments are the setting that was chosen, so a new `fit`
-    keeps that setting. A damaged, foreign or newer file raises `ValueError`.
+    keeps that setting. A damaged, foreign or newer file raises `ValueError`. If the model's kernel
+    holds code of your own, pass it again as ``kernel``; it is checked against stored entries.
     """
     arrays = _read(Path(path))
     try:
@@ -87,12 +91,22 @@ def load_model(
             f"{path} is a model of format {version}, and this cntk-lib reads up to format "
             f"{FORMAT_VERSION}: upgrade cntk-lib"
         )
+    own = isinstance(header.get("kernel"), dict) and header["kernel"].get("own")
+    if own and kernel is None:
+        raise ValueError(
+            f"{path} holds no code: pass its kernel {own} as load_model(path, kernel=…)"
+        )
     try:
-        return _rebuilt(header, arrays, device)
+        model = _rebuilt(header, arrays, device, kernel if own else None)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
     except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}") from None
+    if (probe := arrays.get("probe")) is not None and not np.allclose(
+        _probe(model), probe, 0, 1e-6 * np.abs(probe).max()
+    ):
+        raise ValueError(f"{model.kernel_!r} is not the kernel that {path} was fitted with")
+    return model
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
@@ -111,10 +125,11 @@ def _read(path: Path) -> dict[str, np.ndarray]:
 
 
 def _rebuilt(
-    header: dict[str, Any], arrays: dict[str, np.ndarray], device: Device
+    header: dict[str, Any], arrays: dict[str, np.ndarray], device: Device, own: Kernel | None
 ) -> KernelRegressor | KernelClassifier:
     task, ranking = header["task"], [Trial(**trial) for trial in header["ranking"]]
-    setting = header["kernel"], header["bandwidth"], ranking[0].ridge, ranking[0].scaling
+    kernel = own or rebuilt(header["kernel"])
+    setting = kernel, header["bandwidth"], ranking[0].ridge, ranking[0].scaling
     kind = KernelClassifier if task == "classification" else KernelRegressor
     model = kind(*setting, **header["options"], device=device)
     tensors = {name: torch.from_numpy(arrays[name]).double() for name in _TENSORS[task] + _SCALING}
@@ -127,7 +142,9 @@ def _rebuilt(
     encodings = {name: _ENCODINGS[kind](**fields) for name, kind, fields in columns["encodings"]}
     model.columns_ = Columns(**columns | {"shape": tuple(columns["shape"]), "encodings": encodings})
     model.scaling_ = Scaling(ranking[0].scaling, *(tensors[name] for name in _SCALING))
-    model.kernel_ = named_kernel(header["kernel"], header["bandwidth"], model.x_fit_.ndim)
+    if isinstance(kernel, str):
+        kernel = named_kernel(kernel, header["bandwidth"], model.x_fit_.ndim)
+    model.kernel_ = as_kernel(kernel, "its kernel")
     model.ranking_ = ranking
     non_negative(ranking[0].ridge, "its ridge")
     whole(model.rows_, "its number of rows")
@@ -144,17 +161,23 @@ def _rebuilt(
     return model
 
 
-def _named(kernel: Kernel, ndim: int) -> tuple[str, float]:
-    """The inverse of `named_kernel`."""
+def _named(kernel: Kernel, ndim: int) -> tuple[Any, float | None]:
+    """The inverse of `named_kernel`; or else the whole kernel, or the name of a user's own."""
     shifted = isinstance(kernel, ShiftAveraged) and kernel.group == Shifts(min(2, ndim - 1))
     base: Any = vars(kernel)["base"] if shifted else kernel
     for name, family in FAMILIES.items():
-        if type(base) is family:
+        if type(base) is family and base.invariant:
             width = vars(base)["bias" if family is ReluNTK else "bandwidth"]
             return "conv-" * shifted + name, float(width)
-    raise ValueError(
-        f"a file holds no code, so only the kernels that have a name can be saved, not {kernel!r}"
-    )
+    try:
+        return written(kernel), None
+    except LookupError:
+        return {"own": repr(kernel)}, None
+
+
+def _probe(model: TunedEstimator) -> np.ndarray:
+    """A few entries of the Gram matrix, which tell whether a kernel is the one that was used."""
+    return model.kernel_(model.x_fit_[:8].cpu()).detach().numpy()
 
 
 def _plain(value: Any) -> Any:

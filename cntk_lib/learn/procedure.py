@@ -6,22 +6,16 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.factorise import NestedSolver, SingularGramWarning, double_matmul
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.isotropic import Isotropic, median_distance
-from cntk_lib.learn.curves import (
-    OnDemand,
-    block,
-    check_split,
-    gathered,
-    pool_gram,
-    require_room,
-    squared_error,
-)
+from cntk_lib.learn.curves import check_split, gathered, pool_gram, require_room, squared_error
 from cntk_lib.learn.pool import Pool, Split
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.search import choose, named_kernel
 from cntk_lib.learn.tuned_ridge import tuned_predictions
+from cntk_lib.linalg.factors import SingularGramWarning
+from cntk_lib.linalg.gram import Gram, block, double_matmul
+from cntk_lib.linalg.solvers import Cholesky
 
 _SAMPLE = 400  # points on which scalings and bandwidths are compared, in each split
 
@@ -73,7 +67,7 @@ class Procedure:
             if isinstance(given, str) and self.bandwidth is None:
                 self.bandwidth = median_distance(x)
         self._fixed: Setting | None = None
-        self._gram: Tensor | OnDemand | None = None
+        self._gram: Gram | None = None
         if self.scaling == "none" and (isinstance(given, Kernel) or self.bandwidth is not None):
             if isinstance(given, str):
                 given = named_kernel(given, self.bandwidth or 0.0, x.ndim)
@@ -100,7 +94,7 @@ class Procedure:
             setting = self._fixed or self._chosen(train, split.labels)
             train, test = (setting.scaling(each).to(self.dtype) for each in (train, test))
             gram, cross = setting.kernel(train), setting.kernel(test, train)
-        solver = NestedSolver(gram, self.ridge or 0.0, rows=split.train)
+        solver = Cholesky(gram, self.ridge or 0.0, rows=split.train)
         if self.ridge is None:
             found = list(tuned_predictions(gram, cross, split.labels, split.counts))
         else:

@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, covariance_root, warn_if_singular
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -31,6 +30,8 @@ from cntk_lib.compute.portable import here_or_on_cpu
 from cntk_lib.data.synthetic import Seed, generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Gaussian, Laplace
+from cntk_lib.linalg.factors import covariance_root, warn_if_singular
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.nets import Dense, Network, Relu
 from cntk_lib.theory.prediction import PredictedCurve, predict_curve
 from cntk_lib.theory.spectrum import Spectrum, data_spectrum
@@ -212,11 +213,11 @@ def _weights(matrix: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, str | Non
     """θ, from the smaller of FᵀF and FFᵀ, and why that was singular if it was."""
     (n, count), labels = matrix.shape, y.reshape(len(y), -1)
     if count < n:
-        solver = NestedSolver(matrix.T @ matrix, ridge * n / count)
+        solver = Cholesky(matrix.T @ matrix, ridge * n / count)
         weights = next(solver.solve(matrix.T @ labels, [count]))
         defect = solver.defect and "on these points, some features are combinations of others"
     else:
-        solver = NestedSolver(matrix @ matrix.T, ridge)
+        solver = Cholesky(matrix @ matrix.T, ridge)
         weights, defect = matrix.T @ next(solver.solve(labels, [n])), solver.defect
     return weights.reshape(count, *y.shape[1:]), defect
 
@@ -302,7 +303,7 @@ class LastLayer:
         return product.reshape(tests, *self.y.shape[1:]) * float(point.amplification[0] / features)
 
     def _solve(self, right: Tensor, ridge: float) -> Tensor:
-        solver = NestedSolver(self._gram, ridge)
+        solver = Cholesky(self._gram, ridge)
         (solved,) = solver.solve(right.reshape(len(right), -1), [len(right)])
-        warn_if_singular([solver.defect], stacklevel=4)
+        warn_if_singular([solver.defect])
         return solved.reshape(right.shape)

@@ -5,7 +5,7 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
-from cntk_lib.compute.factorise import cholesky
+from cntk_lib.linalg.factors import cholesky
 
 MOST_ROWS = 600
 _STEPS = 25

@@ -7,8 +7,6 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver, double_matmul, eigh, warn_if_singular
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -17,10 +15,13 @@ from cntk_lib.compute.inputs import (
     home_of,
     non_negative,
 )
-from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
-from cntk_lib.compute.triangle import STRIP_HEIGHT, Triangle, triangle_bytes
+from cntk_lib.compute.policy import Policy
+from cntk_lib.compute.tiles import spans
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu
+from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu, under_policy
+from cntk_lib.linalg.factors import eigen, warn_if_singular
+from cntk_lib.linalg.gram import STRIP_HEIGHT, OnDemand, double_matmul
+from cntk_lib.linalg.solvers import Cholesky, solver_for
 
 
 class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
@@ -39,8 +40,8 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
     kernel this is exactly the formula above, which an infinitely wide network computes.
 
     When the Gram matrix and its factor do not both fit in memory, only the lower triangle is
-    built, and factorised in place: 4n² bytes. That way gives no gradients, and needs a K that is
-    not singular.
+    built, and factorised in place: 4n² bytes. That way gives no gradients. A ``policy``
+    does what `using` does, and goes with the estimator to other processes.
 
     >>> from cntk_lib import Laplace
     >>> model = KernelRidge(Laplace()).fit([[0.0], [1.0]], [1.0, -1.0])
@@ -54,10 +55,12 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         ridge: float = 0.0,
         device: Device = None,
         intercept: bool | None = None,
+        policy: Policy | None = None,
     ) -> None:
         self.kernel, self.ridge, self.device, self.intercept = kernel, ridge, device, intercept
+        self.policy = policy
 
-    @memory.guarded()
+    @under_policy
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn the labels y, (n,) or (n, outputs), of the points x (n, ...)."""
         ridge, home = non_negative(self.ridge, "ridge"), home_of(x)
@@ -72,7 +75,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         self.dual_coef_, self.intercept_ = dual.reshape(y.shape).to(home), mean.to(home)
         return self
 
-    @memory.guarded()
+    @under_policy
     def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
         """The float64 predictions, (m,) or (m, outputs): a tensor if x is one, else an array.
 
@@ -100,15 +103,11 @@ def dual_coefficients(
     kernel: Kernel, x: Tensor, y: Tensor, ridge: float, weights: Tensor | None = None
 ) -> Tensor:
     """(K + n·ridge·W⁻¹)⁻¹y for labels (n, outputs), where W holds the weights, of mean 1."""
-    n, roots = len(x), None if weights is None else weights.sqrt()[:, None]
-    y = y if roots is None else roots * y
-    if solver_bytes(n, x.dtype, ridge) < 0.8 * memory.free_bytes(x.device):
-        solver = NestedSolver(_weighted(kernel(x), roots), ridge)
-        (dual,) = solver.solve(y, [n])
-        warn_if_singular([solver.defect], stacklevel=5)
-    else:
-        dual = _triangle(kernel, x, ridge, roots).solve(y, [n])[:, 0]
-    return dual if roots is None else roots * dual
+    roots = None if weights is None else weights.sqrt()
+    solver, scale = solver_for(OnDemand(kernel, x, roots), ridge), _column(roots)
+    (dual,) = solver.solve(scale * y, [len(x)])
+    warn_if_singular([solver.defect])
+    return scale * dual
 
 
 @torch.no_grad()
@@ -116,19 +115,12 @@ def variances(
     kernel: Kernel, x: Tensor, new: Tensor, ridge: float, weights: Tensor | None = None
 ) -> Tensor:
     """k(z, z) − k(z)ᵀ(K + n·ridge·W⁻¹)⁻¹k(z) for each new point z, on the device of x."""
-    n, roots = len(x), None if weights is None else weights.sqrt()[:, None]
-    roomy = solver_bytes(n, x.dtype, ridge) + 24 * n * n < 0.8 * memory.free_bytes(x.device)
-    solver = NestedSolver(_weighted(kernel(x), roots), ridge) if roomy else None
-    triangle = None if roomy else _triangle(kernel, x, ridge, roots)
+    roots = None if weights is None else weights.sqrt()
+    solver = solver_for(OnDemand(kernel, x, roots), ridge)
     out = new.new_empty(len(new), dtype=torch.float64, device=x.device)
-    # The solver factorises anew for each batch, which is little beside a batch of n points.
-    for rows in spans(len(new), max(n, DEFAULT_MEMORY // (8 * n)) if roomy else STRIP_HEIGHT // 4):
+    for rows in spans(len(new), STRIP_HEIGHT // 4):
         points = new[rows].to(x.device)
-        cross = kernel(x, points).double() * (1 if roots is None else roots)
-        if solver is not None:
-            (explained,) = solver.explained(cross, [n])
-        elif triangle is not None:
-            explained = (cross * triangle.solve(cross, [n])[:, 0]).sum(0)
+        (explained,) = solver.explained(kernel(x, points) * _column(roots), [len(x)])
         out[rows] = kernel.diag(points) - explained
     return out.clamp_(min=0)
 
@@ -141,46 +133,18 @@ def projected_coefficients(
 
     It takes time n·m² and memory m², where the exact fit takes n³ and n².
     """
-    values, vectors = eigh(kernel(centres).double())
-    kept = values > len(centres) * torch.finfo(centres.dtype).eps * values[-1]
-    basis = vectors[:, kept] * values[kept].rsqrt()
+    modes = eigen(kernel(centres))
+    kept = modes.values > modes.floor
+    basis = modes.vectors[:, kept] * modes.values[kept].rsqrt()
     normal, right = basis.new_zeros((basis.shape[1],) * 2), y.new_zeros(basis.shape[1], y.shape[1])
     for rows in spans(len(x), STRIP_HEIGHT):
         roots = weights[rows, None].sqrt()
         features = roots * double_matmul(kernel(x[rows], centres), basis)
         normal.addmm_(features.T, features)
         right.addmm_(features.T, roots * y[rows])
-    (solution,) = NestedSolver(normal, ridge * len(x) / len(normal)).solve(right, [len(normal)])
+    (solution,) = Cholesky(normal, ridge * len(x) / len(normal)).solve(right, [len(normal)])
     return basis @ solution
 
 
-def lower_strip(kernel: Kernel, x: Tensor, rows: slice) -> Tensor:
-    """These rows of the Gram matrix, up to the end of their square on the diagonal."""
-    # One call, though the square is symmetric: alone it would get another centre, and leave a seam.
-    return kernel(x[rows], x[: rows.stop]) if rows.start else kernel(x[rows])
-
-
-def solver_bytes(n: int, dtype: torch.dtype, ridge: float) -> int:
-    """The memory of an n×n Gram matrix, its factor, and the float64 copy between them if any."""
-    copied = dtype != torch.float64 or ridge > 0
-    return n * n * (dtype.itemsize + 8 + 8 * copied)
-
-
-def _weighted(strip: Tensor, roots: Tensor | None) -> Tensor:
-    """A lower strip of K, or all of it, turned in place into that of √W K √W."""
-    if roots is None:
-        return strip
-    height, stop = strip.shape
-    return strip.mul_(roots[stop - height : stop]).mul_(roots[:stop].T)
-
-
-@torch.no_grad()
-def _triangle(kernel: Kernel, x: Tensor, ridge: float, roots: Tensor | None) -> Triangle:
-    memory.require(
-        triangle_bytes(len(x)) + 3 * x.nbytes,
-        x.device,
-        f"Regression on {len(x):,} points",
-        "Use fewer points: the memory grows as their square.",
-    )
-    strips = (lower_strip(kernel, x, rows) for rows in spans(len(x), STRIP_HEIGHT))
-    return Triangle((_weighted(strip, roots) for strip in strips), len(x), ridge)
+def _column(roots: Tensor | None) -> Tensor | float:
+    return 1.0 if roots is None else roots[:, None]

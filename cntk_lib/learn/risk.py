@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import double_matmul, eigh, pivot_rounding, warn_if_singular
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -19,8 +18,9 @@ from cntk_lib.compute.inputs import (
     home_of,
     non_negative,
 )
-from cntk_lib.compute.tiles import DEFAULT_MEMORY, spans
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.linalg.factors import eigen, pivot_rounding, warn_if_singular
+from cntk_lib.linalg.gram import OnDemand
 
 
 def kare(kernel: Kernel, x: ArrayLike, y: ArrayLike, ridge: float, device: Device = None) -> float:
@@ -90,10 +90,11 @@ class RidgePath:
         rows, self._place = stand_ins.unique(return_inverse=True)
         totals = weights.new_zeros(len(rows)).index_add_(0, self._place, weights)
         self._x, self._roots = x[rows], totals.sqrt()[:, None]
-        epsilon = torch.finfo(gram.dtype).eps
         gram = (gram[rows[:, None], rows] if len(rows) < len(x) else gram).double()
         gram = gram * (self._roots / self._n)
-        self._values, self._vectors, self._rounding = _decompose(gram.mul_(self._roots.T), epsilon)
+        modes = eigen(gram.mul_(self._roots.T), x.dtype).semi_definite()
+        self._values, self._vectors = modes.values.clamp(min=0), modes.vectors
+        self._rounding = modes.floor
         self._labels = self._vectors.T @ (self._roots * y[rows])
 
     @property
@@ -159,10 +160,7 @@ class RidgePath:
         shifted = self._shifted(ridge)
         weights = shifted.reciprocal().where(shifted > self._rounding, 0)
         dual = (self._solve(weights) * self._roots / self._n).movedim(-2, 0)
-        out = dual.new_empty((len(x), dual[0].numel()))
-        for rows in spans(len(x), max(256, DEFAULT_MEMORY // (8 * len(self._x)))):
-            block = self.kernel(x[rows].to(self._x.device), self._x)
-            out[rows] = double_matmul(block, dual.flatten(1))
+        out = OnDemand(self.kernel, self._x).sums(x, dual.flatten(1))
         out = out.view(len(x), *dual.shape[1:]).movedim(0, -2)
         return out.reshape(*shifted.shape[:-1], len(x), *self._outputs).to(self._home)
 
@@ -179,7 +177,7 @@ class RidgePath:
         shifted = self._values + as_ridges(ridge, "ridge").to(self._values.device)[..., None]
         if shifted.min() <= self._rounding:
             cause = "points are repeated or share an orbit, or the kernel is too smooth for them"
-            warn_if_singular([cause], stacklevel=4)
+            warn_if_singular([cause])
         return shifted.clamp(min=self._rounding)
 
 
@@ -191,17 +189,6 @@ def as_ridges(ridges: ArrayLike, name: str) -> Tensor:
     if not listed:
         raise ValueError(f"{name} is empty")
     return torch.tensor([non_negative(r, f"each of {name}") for r in listed], dtype=torch.float64)
-
-
-def _decompose(matrix: Tensor, epsilon: float) -> tuple[Tensor, Tensor, float]:
-    """Eigenvalues, eigenvectors, and the size below which an eigenvalue is only rounding."""
-    values, vectors = eigh(matrix)
-    n, smallest, largest = len(matrix), float(values[0]), float(values.abs().max())
-    if smallest < -math.sqrt(epsilon) * largest:
-        raise ValueError(f"the kernel is not positive semi-definite (eigenvalue {smallest:.3g})")
-    entry_error = 4 * math.sqrt(n) * epsilon * float(matrix.diagonal().max())
-    solver_error = n * torch.finfo(torch.float64).eps * (largest or 1.0)
-    return values.clamp(min=0), vectors, max(entry_error, solver_error, -2 * smallest)
 
 
 def _stand_ins(gram: Tensor, y: Tensor) -> Tensor:

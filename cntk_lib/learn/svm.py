@@ -10,11 +10,19 @@ from sklearn.svm import SVC
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import double_matmul
 from cntk_lib.compute.inputs import ArrayLike, Device, home_of, positive
+from cntk_lib.compute.policy import Policy
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.learn.curves import OnDemand, Row, block, split
-from cntk_lib.learn.estimator import KernelEstimator, classes_of, labels_like, like, on_cpu
+from cntk_lib.learn.curves import Row, split
+from cntk_lib.learn.estimator import (
+    KernelEstimator,
+    classes_of,
+    labels_like,
+    like,
+    on_cpu,
+    under_policy,
+)
+from cntk_lib.linalg.gram import Gram, block, double_matmul
 
 TOLERANCE = 1e-4  # the solver stops once no margin condition is broken by more than this
 _MOST_STEPS = 10**7  # with a huge C and classes that overlap, it might otherwise never stop
@@ -45,11 +53,17 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
     [-0.485, 1.0]
     """
 
-    def __init__(self, kernel: Kernel | None = None, C: float = 1e4, device: Device = None) -> None:
-        self.kernel, self.C, self.device = kernel, C, device
+    def __init__(
+        self,
+        kernel: Kernel | None = None,
+        C: float = 1e4,
+        device: Device = None,
+        policy: Policy | None = None,
+    ) -> None:
+        self.kernel, self.C, self.device, self.policy = kernel, C, device, policy
 
     @torch.no_grad()
-    @memory.guarded()
+    @under_policy
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Learn the class labels y (n,) of the points x (n, ...)."""
         C, home = positive(self.C, "C"), home_of(x)
@@ -115,7 +129,7 @@ def solve_dual(gram: Tensor, signs: Tensor, C: float) -> tuple[Tensor, Tensor]:
 
 
 def svm_errors(
-    gram: Tensor | OnDemand,
+    gram: Gram,
     y: Tensor,
     seed: int,
     repeat: int,

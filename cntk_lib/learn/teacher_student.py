@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import NestedSolver
 from cntk_lib.compute.inputs import Device, as_device, as_sizes, non_negative, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator, sample_fields, uniform_cube
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.curves import repeated
+from cntk_lib.linalg.solvers import Cholesky
 
 _TRAIN, _TEST, _FIELDS = range(3)  # independent random streams of a repeat
 
@@ -82,7 +82,7 @@ def one_repeat(
     largest = sizes[-1]
     train = uniform_cube(largest, dim, generator(seed, repeat, _TRAIN)).to(device)
     test = uniform_cube(test_size, dim, generator(seed, repeat, _TEST)).to(device)
-    solver, cross = NestedSolver(student(train), ridge), student(train, test)
+    solver, cross = Cholesky(student(train), ridge), student(train, test)
     errors: Iterator[Tensor]
     if fields:
         rng = generator(seed, repeat, _FIELDS)

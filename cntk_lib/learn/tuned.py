@@ -12,23 +12,24 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from cntk_lib.compute import memory
 from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_tensor, home_of
+from cntk_lib.compute.policy import Policy
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.calibration import calibration
 from cntk_lib.learn.columns import Columns, as_features
 from cntk_lib.learn.estimator import (
     classes_of,
-    kernel_sum,
     labels_like,
     like,
     on_cpu,
     require_labels,
+    under_policy,
 )
 from cntk_lib.learn.labels import MOST_CLASSES, check_range
 from cntk_lib.learn.ridge import dual_coefficients, projected_coefficients, variances
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.search import Choice, Trial, choose
+from cntk_lib.linalg.gram import OnDemand
 
 MOST_EXACT = 16_000  # rows; their solve takes 1.4e12 operations
 CENTRES = 4_000
@@ -60,9 +61,11 @@ class TunedEstimator(BaseEstimator):
         sample: int = 2000,
         seed: int = 0,
         device: Device = None,
+        policy: Policy | None = None,
     ) -> None:
         self.kernel, self.bandwidth, self.ridge, self.scaling = kernel, bandwidth, ridge, scaling
         self.keep, self.sample, self.seed, self.device = keep, sample, seed, device
+        self.policy = policy
 
     @property
     def best_(self) -> Trial:
@@ -146,7 +149,7 @@ class TunedEstimator(BaseEstimator):
 
     def _values(self, points: Tensor) -> Tensor:
         centres, dual = (each.to(as_device(self.device)) for each in (self.x_fit_, self.dual_coef_))
-        sums = kernel_sum(self.kernel_, centres, dual, points)
+        sums = OnDemand(self.kernel_, centres).sums(points, dual)
         return sums + self.intercept_.to(points.device)
 
 
@@ -155,7 +158,8 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
 
     This is a scikit-learn estimator. x is a data frame, an array, a tensor or a sparse matrix,
     and may have gaps. Categories, dates and free text become coordinates; ids and copies of the
-    label are left out, unless ``keep`` names them. All the work is in float64, on ``device``.
+    label are left out, unless ``keep`` names them. All the work is in float64, on ``device``
+    and under ``policy``.
 
     Each of these may be fixed, or be a list to choose from:
 
@@ -182,7 +186,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
     amplitude_: Tensor
 
     @torch.no_grad()
-    @memory.guarded()
+    @under_policy
     def fit(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Self:
         """Learn the labels y, (n,) or (n, outputs). A weight of 2 counts as the row twice."""
         require_labels(self, y)
@@ -205,7 +209,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
         return self
 
     @torch.no_grad()
-    @memory.guarded()
+    @under_policy
     def predict(self, x: ArrayLike, return_std: bool = False) -> Any:
         """The float64 predictions, (m,) or (m, outputs): a tensor if x is one, else an array.
 
@@ -246,7 +250,7 @@ class KernelClassifier(ClassifierMixin, TunedEstimator):
     offsets_: Tensor
 
     @torch.no_grad()
-    @memory.guarded()
+    @under_policy
     def fit(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Self:
         """Learn the classes y (n,), numbers or text. A weight of 2 counts as the row twice."""
         require_labels(self, y)
@@ -266,7 +270,7 @@ class KernelClassifier(ClassifierMixin, TunedEstimator):
         return self
 
     @torch.no_grad()
-    @memory.guarded()
+    @under_policy
     def predict_proba(self, x: ArrayLike) -> Any:
         """The probabilities (m, classes): a tensor if x is one, else an array."""
         scores = self._values(self._points(x))

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.factorise import NestedSolver, double_matmul
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.risk import RidgePath
+from cntk_lib.linalg.gram import double_matmul
+from cntk_lib.linalg.solvers import Cholesky
 
 MOST_TUNED = 600  # an eigendecomposition costs as much as twenty Cholesky factorisations
 
@@ -32,7 +33,7 @@ def tuned_predictions(
         noisy = gram.to(torch.float64, copy=True)
         noisy.diagonal().add_(noise)
         with_ones = torch.cat([y, torch.ones_like(y[:, :1])], 1)
-        for size, dual in zip(large, NestedSolver(noisy).solve(with_ones, large), strict=True):
+        for size, dual in zip(large, Cholesky(noisy).solve(with_ones, large), strict=True):
             mean = y[:size].mean(0)
             centred = dual[:, :-1] - dual[:, -1:] * mean
             yield double_matmul(cross[:, :size], centred) + mean, noise / size

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from cntk_lib.compute.factorise import warn_if_singular
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.teacher_student import one_repeat
+from cntk_lib.linalg.factors import warn_if_singular
 
 
 def row(sizes: list[int], errors: list[float], defect: str | None = None) -> Curve:

@@ -13,7 +13,7 @@ from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.hierarchical import Hierarchical
-from cntk_lib.learn.ridge import solver_bytes
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.studies import mnist_spectrum, tasks
 from cntk_lib.studies.curves import exponent
 from cntk_lib.studies.pool import both_kernels, gram
@@ -56,7 +56,7 @@ def plan(
     shared = {"sample": sample, "spectra": spectra, "sizes": sizes, "test_size": test_size}
     for shift in max_shifts:
         x, y = translated_mnist(pool, max_shift=shift, seed=seed)
-        size, labels = 4 * pool**2 + solver_bytes(sample, x.dtype, 0), tasks.data(y)
+        size, labels = 4 * pool**2 + Cholesky.bytes(sample, x.dtype, 0), tasks.data(y)
         for name, kernel in kernels(bandwidth, bias_std).items():
             own = {"name": f"{name}, shift {shift}", "gram": gram(kernel, x), "y": labels}
             job = Task(mnist_spectrum.measure, own | shared, flops, size)

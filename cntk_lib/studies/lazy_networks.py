@@ -15,7 +15,6 @@ from torch import Tensor, nn
 
 from cntk_lib import plot
 from cntk_lib.compute.correlation import shift_indices
-from cntk_lib.compute.factorise import NestedSolver, warn_if_singular
 from cntk_lib.compute.inputs import Device, as_sizes, non_negative, positive, whole
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.data import generator, sample_fields, uniform_cube
@@ -23,6 +22,8 @@ from cntk_lib.data.synthetic import Seed
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace, ReluNTK
+from cntk_lib.linalg.factors import warn_if_singular
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import train
 from cntk_lib.studies.curves import only
@@ -102,7 +103,7 @@ def measure(
 
     def regress(name: str, kernel: Kernel, x: Tensor) -> None:
         gram = kernel(x, x[:largest], memory=_GRADIENT_MEMORY)
-        solver, cross = NestedSolver(gram[:largest]), gram[largest:].double()
+        solver, cross = Cholesky(gram[:largest]), gram[largest:].double()
         duals = solver.solve(y[:, None], sizes)
         record(name, sizes, [cross[:, : len(a)] @ a[:, 0] for a in duals])
         defects.append(solver.defect)

@@ -8,13 +8,15 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from cntk_lib.compute.factorise import double_matmul
 from cntk_lib.compute.inputs import as_sizes, whole
-from cntk_lib.compute.triangle import Triangle, triangle_bytes
 from cntk_lib.curve import Curve
 from cntk_lib.data import load_mnist, translated_mnist
 from cntk_lib.kernels.base import Kernel
+from cntk_lib.linalg.factors import warn_if_singular
+from cntk_lib.linalg.gram import double_matmul
+from cntk_lib.linalg.in_place import InPlace
 from cntk_lib.studies import mnist_regression, pool, tasks
 from cntk_lib.studies.study import ByScale, Study, doublings, scales
 from cntk_lib.studies.tasks import Task
@@ -29,7 +31,7 @@ def plan(
     points, planned = tasks.data(x), []
     for name, kernel in pool.both_kernels(bandwidth).items():
         arguments = {"strips": pool.strips(kernel, x), "y": y, "sizes": sizes}
-        duals = Task(_solve, arguments, n**3 / 3, triangle_bytes(n) + 3 * x.nbytes)
+        duals = Task(_solve, arguments, n**3 / 3, InPlace.bytes(n) + 3 * x.nbytes)
         shared = {"name": name, "kernel": kernel, "x": points, "duals": duals, "sizes": sizes}
         flops = n * group_size * pool.entry_flops(kernel, x)
         for images, labels in zip(x_test.split(group_size), y_test.split(group_size), strict=True):
@@ -50,8 +52,9 @@ def _digits(n: int, test_size: int, max_shift: int, seed: int) -> tuple[Tensor, 
 
 def _solve(strips: Iterable[Tensor], y: Tensor, sizes: list[int], device: torch.device) -> Tensor:
     """Column k holds the dual coefficients for ``sizes[k]`` digits, and zeros below them."""
-    factor = Triangle(strips, len(y))
-    return factor.solve(y[:, None], sizes)[:, :, 0]
+    solver = InPlace(strips, len(y))
+    warn_if_singular([solver.defect])
+    return pad_sequence([dual[:, 0] for dual in solver.solve(y[:, None], sizes)])
 
 
 def _test(

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.factorise import cholesky, pivot_rounding
 from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.learn.curves import regression_errors, split
+from cntk_lib.linalg.factors import cholesky, pivot_rounding
 from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result

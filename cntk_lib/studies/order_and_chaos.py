@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from scipy import optimize
 from torch import Tensor
 
-from cntk_lib.compute.factorise import eigh
 from cntk_lib.compute.inputs import as_sizes, positive, whole, whole_between
 from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
 from cntk_lib.learn.curves import split
+from cntk_lib.linalg.factors import eigen
 from cntk_lib.nets import Dense, Erf, Network, Relu
 from cntk_lib.studies import tasks
 from cntk_lib.studies.curves import by_name
@@ -82,8 +82,8 @@ def descend(gram: Tensor, y: Tensor, size: int) -> dict[str, float]:
     >>> descend(torch.tensor([4.0, 2.0, 1.0]).diag(), torch.ones(3), size=2)["steps"]
     3.0
     """
-    values, vectors = eigh(gram[:size, :size])
-    values = values.clamp(min=values[-1] / CEILING)
+    spectrum, gram, y = eigen(gram[:size, :size]), gram.double(), y.double()
+    values, vectors = spectrum.values.clamp(min=spectrum.values[-1] / CEILING), spectrum.vectors
     modes, cross = vectors.T @ y[:size], gram[size:, :size] @ vectors
     decay = torch.log1p(-values / values[-1])
 

@@ -9,14 +9,14 @@ from torch import Tensor
 from cntk_lib.compute import memory
 from cntk_lib.compute.inputs import as_sizes, whole
 from cntk_lib.compute.tiles import mirror, spans
-from cntk_lib.compute.triangle import STRIP_HEIGHT
 from cntk_lib.data import translated_mnist
 from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.learn.curves import check_split
-from cntk_lib.learn.ridge import lower_strip, solver_bytes
+from cntk_lib.linalg.gram import STRIP_HEIGHT, OnDemand
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.studies import tasks
 from cntk_lib.studies.tasks import Task, Value
 
@@ -45,7 +45,7 @@ def repeated_tasks(
     check_split(whole(pool, "pool"), sizes[-1], test_size)
     x, y = translated_mnist(pool, max_shift=max_shift, seed=seed)
     shared = {"y": tasks.data(y), "seed": seed, "sizes": sizes, "test_size": test_size, **more}
-    size = 4 * pool**2 + solver_bytes(sizes[-1], x.dtype, 0)
+    size = 4 * pool**2 + Cholesky.bytes(sizes[-1], x.dtype, 0)
     return [
         Task(function, {"name": name, "gram": matrix, "repeat": repeat, **shared}, flops, size)
         for name, matrix in ((n, gram(k, x)) for n, k in both_kernels(bandwidth).items())
@@ -77,7 +77,7 @@ def strips(kernel: Kernel, x: Tensor) -> list[Task]:
 
 
 def _strip(kernel: Kernel, x: Tensor, start: int, stop: int, device: torch.device) -> Tensor:
-    return lower_strip(kernel, x, slice(start, stop))
+    return OnDemand(kernel, x).strip(slice(start, stop))
 
 
 def gram(kernel: Kernel, x: Tensor) -> Task:

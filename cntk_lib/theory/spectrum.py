@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.factorise import eigh, eigvalsh
 from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
@@ -18,6 +17,7 @@ from cntk_lib.compute.inputs import (
     non_negative,
 )
 from cntk_lib.kernels.base import Kernel, as_kernel
+from cntk_lib.linalg.factors import eigen
 
 
 class Spectrum:
@@ -128,15 +128,6 @@ def data_spectrum(
         raise ValueError("x is empty: it has no spectrum")
     needed = 8 * n * n * (2 if y is None else 4)
     memory.require(needed, device, f"The spectrum of {n:,} points", "Use fewer points.")
-    gram = kernel(x).double().div_(n)
-    if y is None:
-        values, power = eigvalsh(gram), None
-    else:
-        values, vectors = eigh(gram)
-        power = (vectors.T @ y.reshape(n, -1)).square().mean(1).flip(0) / n
-    # The eigensolver's own error, or the norm of a matrix of rounding errors in the entries.
-    rounding = max(
-        n * torch.finfo(torch.float64).eps * float(values.abs().max()),
-        4 * n**0.5 * torch.finfo(x.dtype).eps * float(gram.diagonal().abs().max()),
-    )
-    return Spectrum(without_rounding(values.flip(0).cpu().numpy(), rounding, "kernel"), power=power)
+    modes = eigen(kernel(x).double().div_(n), x.dtype, vectors=y is not None).semi_definite()
+    power = None if y is None else (modes.vectors.T @ y.reshape(n, -1)).square().mean(1).flip(0) / n
+    return Spectrum(modes.values.where(modes.values > modes.floor, 0).flip(0), power=power)

@@ -3,6 +3,8 @@
 Each takes ``given``, which turns a NumPy array into the reader's kind of input, and yields results.
 """
 
+import tempfile
+
 import matplotlib.pyplot as plt
 import numpy as np
 import torch
@@ -33,6 +35,10 @@ def kernels(given):
     base = 2 * ck.Laplace(bandwidth) + ck.ReluNTK(0.5)
     for kernel in [base, ck.Gaussian(bandwidth), base.local((3, 3)), base.convolutional(2)]:
         yield from through_regression(kernel, given, IMAGES)
+    with ck.using(memory=2**16):
+        for nu, widths in [(1.5, 2.0), (0.7, given(np.arange(1.0, 5)))]:
+            kernel = (ck.Matern(widths, nu) * ck.ReluNTK() ** 2 + 1).normalised()
+            yield from through_regression(kernel.averaged(ck.Shifts()), given)
     yield ck.Laplace().local(2).patches(given(IMAGES))
     yield from through_regression(ck.PeriodicLaplace(), given, FLAT[:, :2] % 1)
     yield from through_regression(ck.theory.OnCircles(ck.ReluNTK()), given)
@@ -92,6 +98,19 @@ def estimators(given):
     yield search.fit(FLAT, LABELS).cv_results_["mean_test_score"]
 
 
+def tuned_estimators(given):
+    x, y = given(FLAT), given(LABELS)
+    model = ck.KernelRegressor(scaling="weighted").fit(x, y, sample_weight=given(1 + LABELS**2))
+    classifier = ck.KernelClassifier().fit(x, given(SIGNS))
+    # Their optimisers stop far above rounding.
+    yield from (torch.as_tensor(each).float() for each in model.predict(x, return_std=True))
+    yield from (classifier.predict(x), torch.as_tensor(classifier.predict_proba(x)).float())
+    with tempfile.TemporaryDirectory() as folder:
+        ck.KernelRegressor(SHIFTED + 1).fit(x, y).save(f"{folder}/model.npz")
+        yield ck.load_model(f"{folder}/model.npz").predict(x)
+    yield from ck.KernelRidge(SHIFTED, 0.01, policy=ck.Policy(2**20)).fit(x, y).predict(x, True)
+
+
 def curves(given):
     x, y = given(FLAT), given(LABELS)
     yield ck.learning_curve(SHIFTED, x, y, [5, 20], test_size=10).errors
@@ -141,6 +160,7 @@ def studies(given):
 
 LIBRARY = [
     *(kernels, symmetries, networks, finite_networks, single_precision, estimators),
+    tuned_estimators,
     *(curves, risks, random_features, spectra, figures, studies),
 ]
 

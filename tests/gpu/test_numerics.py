@@ -12,9 +12,11 @@ from torch import nn
 
 import cntk_lib as ck
 from cntk_lib.cli import main
-from cntk_lib.compute import factorise, memory
+from cntk_lib.compute import memory
 from cntk_lib.compute.portable import without_tf32
-from cntk_lib.compute.triangle import Triangle
+from cntk_lib.linalg.factors import covariance_root, eigen
+from cntk_lib.linalg.in_place import InPlace
+from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.studies import mnist_regression
 from tests import oracles
 from tests.gpu.programs import FLAT, IMAGES, LABELS
@@ -47,12 +49,12 @@ def test_inputs_on_two_devices_are_refused(cuda):
 
 def test_a_factor_of_nan_is_a_failure_everywhere(cuda):
     matrix = torch.tensor(INDEFINITE, dtype=torch.float64, device=cuda)
-    (solution,) = factorise.NestedSolver(matrix).solve(matrix.new_ones(3, 1), [3])
+    (solution,) = Cholesky(matrix).solve(matrix.new_ones(3, 1), [3])
     np.testing.assert_allclose(solution.cpu()[:, 0], np.linalg.solve(INDEFINITE, np.ones(3)))
     assert not len(mnist_regression._inverse(matrix, cuda))
-    with pytest.raises(MemoryError, match="row 1 of x"):
-        Triangle([matrix.clone()], 3)
-    root = factorise.covariance_root(matrix.new_ones(3, 3))
+    with pytest.raises(ValueError, match="row 1 of x"):
+        InPlace([matrix.clone()], 3)
+    root = covariance_root(matrix.new_ones(3, 3))
     np.testing.assert_allclose((root @ root.T).cpu(), 1)
 
 
@@ -95,7 +97,7 @@ def test_a_matrix_that_neither_can_diagonalise_gets_one_line(failing_on_the_gpu,
     failing_on_the_gpu("eigh", RuntimeError("cusolver error"))
     monkeypatch.setattr(memory, "free_bytes", lambda device: 0)
     with pytest.raises(MemoryError, match=r"^The GPU could not diagonalise .* Use fewer points.$"):
-        factorise.eigh(torch.eye(2000, device="cuda"))
+        eigen(torch.eye(2000, device="cuda"))
 
 
 def test_running_out_of_memory_gets_one_line(failing_on_the_gpu, tmp_path, capsys):

@@ -8,8 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import cntk_lib as ck
 from cntk_lib.learn import svm
-from cntk_lib.learn.curves import OnDemand, regression_errors, split
+from cntk_lib.learn.curves import regression_errors, split
 from cntk_lib.learn.svm import TOLERANCE, KernelSVC, svm_errors
+from cntk_lib.linalg.gram import OnDemand
 
 X = ck.data.uniform_cube(90, 3)
 Y = (6 * X.sum(1)).sin().sign()

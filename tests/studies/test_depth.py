@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import cntk_lib as ck
-from cntk_lib.learn.curves import OnDemand, regression_errors
+from cntk_lib.learn.curves import regression_errors
+from cntk_lib.linalg.gram import OnDemand
 from cntk_lib.studies import depth, depth_digits
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import cntk_lib as ck
-from cntk_lib.learn.curves import OnDemand, regression_errors
+from cntk_lib.learn.curves import regression_errors
 from cntk_lib.learn.svm import svm_errors
+from cntk_lib.linalg.gram import OnDemand
 from cntk_lib.studies.pool import both_kernels
 
 RECORDED = {

@@ -1,0 +1,1 @@
+"""Gram matrices, and the ways to solve with them."""
