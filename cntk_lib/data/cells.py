@@ -98,7 +98,8 @@ class Cells:
         if not lenient and 2 * sum(map(spelling.is_date, texts)) > len(texts):
             return {"kind": "date"}
         if len(texts) <= min(_FEW, len(cells) / 5):  # such as 1, 2, 3+ or 2WD, 4WD
-            is_text = strays.min() > 1 or 2 * len(strays) > len(texts) or unit.isupper()
+            is_code = unit.isalpha() and unit.isupper()
+            is_text = strays.min() > 1 or 2 * len(strays) > len(texts) or is_code
         else:  # a few strays among numbers are mistakes, which `read` names; many are codes
             is_text = len(strays) > max(10, len(texts) / 10) or 2 * len(strays) > len(texts)
             misspelt = not numeric.all() and all(map(numerals.is_number, cells[~numeric]))

@@ -43,6 +43,9 @@ def training(
         "decimal": cells.decimal,
         "missing": [*given.missing],
     }
+    if table.names and all(form["kind"] in ("text", "category") for form in forms.values()):
+        # With no numbers to go by, only these tell a first row to predict from a strange header.
+        reading["words"] = [t for t, _ in Counter(table.cells[:, columns].flat).most_common(1000)]
     y = labels(cells, last[0], last[0] in exact) if last else None
     return pd.DataFrame(values, pd.Index(table.rows, name="row")), y, reading
 
@@ -128,6 +131,8 @@ def _places(table: Table, reading: dict[str, Any], needed: Sequence[str]) -> dic
         if twice := [n for n in needed if len(table.named(n)) > 1 and f"{n} (2)" not in everything]:
             raise ValueError(f"{table.path} has two columns named {quoted(twice[0])}")
         return {name: (table.named(name) or [keys.index(name)])[0] for name in needed}
+    if "words" in reading and {*table.cells[0]}.isdisjoint(reading["words"]):
+        raise ValueError(f"{table.path} needs a header that names {listed(needed)}")
     unlabelled = [name for name in everything if name != reading.get("target")]
     start = int(bool(table.names and not table.names[0]))  # past an index
     fewest, most = max(table.columns) + 1 - start, table.cells.shape[1] - start

@@ -213,6 +213,8 @@ def test_a_table_of_text_alone():
         assert data.y.tolist() == ["apple", "banana", "pepper", "apple"]
         new = read_alike(saved("green,round\nyellow,long\n", "new.csv"), data.reading)
         assert values(new.features) == [["green", "round"], ["yellow", "long"]]
+    with pytest.raises(ValueError, match="needs a header that names 'colour', 'shape'"):
+        read_alike(saved("hue,form\nred,long\n", "new.csv"), data.reading)
 
 
 def test_the_likely_labels_are_named():
