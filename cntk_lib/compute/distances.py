@@ -20,7 +20,7 @@ from cntk_lib.compute.tiles import Tiling, spans
 # few ε/CLOSE, whatever the bandwidth: about 1e-6 in float32 and 1e-12 in float64.
 CLOSE = {torch.float32: 2.0**-5, torch.float64: 2.0**-13}
 MOST_DIRECT_COORDINATES = 16  # up to here, fused code takes differences and nothing is close
-_CENTRING_POINTS = 256
+CENTRING_POINTS = 256
 _TEMPORARIES = 8  # arrays of a tile's size that are alive at once
 
 
@@ -47,7 +47,7 @@ class Cloud:
         Only the leading points count, so that all strips K(x[a:b], x[:b]) of a large matrix round
         a point's norm alike. Otherwise the seams between them cost it its positive definiteness.
         """
-        leading = self.points[:_CENTRING_POINTS].detach()
+        leading = self.points[:CENTRING_POINTS].detach()
         axes = (0, *range(2, leading.ndim))
         return leading.mean(axes, keepdim=True, dtype=torch.float64).to(leading.dtype)
 

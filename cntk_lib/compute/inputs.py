@@ -53,6 +53,15 @@ def first_bad_row(tensor: Tensor) -> int | None:
     return int((~tensor.isfinite()).reshape(len(tensor), -1).any(1).nonzero()[0])
 
 
+def refuse_overflow(
+    values: Tensor, what: str, cure: str = "rescale the points", first_row: int = 0
+) -> Tensor:
+    """The values, if all are finite."""
+    if (row := first_bad_row(values)) is not None:
+        raise ValueError(f"{what} overflows {values.dtype} in row {first_row + row}: {cure}")
+    return values
+
+
 def as_points(values: ArrayLike, name: str, device: Device = None) -> Tensor:
     """Like `as_tensor`, with shape (n, ...). A flat list is n points on the line."""
     points = as_tensor(values, name, device)

@@ -1,16 +1,17 @@
 """Kernels made entry by entry from others: sums, products, powers, multiples and cosines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, non_negative, whole
+from cntk_lib.compute.inputs import ArrayLike, non_negative, refuse_overflow, whole
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling
-from cntk_lib.kernels.base import Kernel, Wrap
+from cntk_lib.kernels.base import Kernel, Wrap, as_kernel
 
 
+@dataclass
 class Entrywise(Kernel):
     """``combine`` of the entries of the kernels among its fields."""
 
@@ -18,7 +19,12 @@ class Entrywise(Kernel):
     linear = False
 
     def __post_init__(self) -> None:
-        self.invariant = all(part.invariant for part in self._kernels().values())
+        for name, part in self._kernels().items():
+            as_kernel(part, name)
+
+    @property
+    def invariant(self) -> bool:  # type: ignore[override]
+        return all(part.invariant for part in self._kernels().values())
 
     def combine(self, *blocks: Tensor) -> Tensor:
         raise NotImplementedError
@@ -38,15 +44,18 @@ class Entrywise(Kernel):
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             out.copy_(self.combine(*(part.block(x, rows, cols) for part in parts)))
+            if not self.linear:
+                refuse_overflow(out, "a product of kernels", first_row=rows.start)
 
         most = policy.batch(8 * x.element_size(), x.device)
         return Tiling(fill, min(max(part.pairs for part in parts), most))
 
     def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
-        return self.combine(*(part.diagonal(x, policy) for part in self._kernels().values()))
+        parts = (part.diagonal(x, policy) for part in self._kernels().values())
+        return refuse_overflow(self.combine(*parts), "k(x, x)")
 
     def _kernels(self) -> dict[str, Kernel]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Kernel)}
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.type is Kernel}
 
 
 @dataclass
@@ -109,10 +118,8 @@ class Scaled(Entrywise):
     def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         base = self.base.tiling(x, y, policy)
 
-        def fill(
-            out: Tensor, rows: slice, cols: slice
-        ) -> None:  # in place, to cost next to nothing
-            base.fill(out, rows, cols)
+        def fill(out: Tensor, rows: slice, cols: slice) -> None:
+            base.fill(out, rows, cols)  # the rest is in place, to cost next to nothing
             if self.factor != 1:
                 out.mul_(self.factor)
             if self.constant:

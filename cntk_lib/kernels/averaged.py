@@ -8,22 +8,24 @@ from torch import Tensor
 
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling, spans
-from cntk_lib.kernels.base import DIAGONAL_BLOCK, Kernel
-from cntk_lib.kernels.groups import Group
+from cntk_lib.kernels.base import DIAGONAL_BLOCK, Kernel, as_kernel
+from cntk_lib.kernels.groups import Group, Shifts
+from cntk_lib.kernels.isotropic import Isotropic
 
 
 @dataclass
 class Averaged(Kernel):
     """The mean of k(gx, hy) over a group, by evaluating k on the moved points.
 
-    For an invariant k, k(gx, hy) = k(x, g⁻¹hy), so one sum over the maps g⁻¹h gives the same. If
-    the group contains the shifts, the base kernel averages over those in its own, faster way.
+    For an invariant k, k(gx, hy) = k(x, g⁻¹hy), so one sum over the maps g⁻¹h gives the same. An
+    `Isotropic` k takes all the shifts in a group at once, from one cross-correlation for each pair.
     """
 
     base: Kernel
     group: Group
 
     def __post_init__(self) -> None:
+        as_kernel(self.base, "base")
         if not isinstance(self.group, Group):
             raise TypeError(f"group must be a group, such as Shifts(), not {self.group!r}")
 
@@ -31,6 +33,8 @@ class Averaged(Kernel):
         return self if group == self.group and group.closed else Averaged(self, group)
 
     def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
+        if isinstance(self.base, Isotropic) and (space := self._only_shifts(x)):
+            return self.base.tiling(x, y, policy, space)
         base, moves, left_order, order, shares = self._terms(x.shape[1:])
         # Half of the budget is for moved copies and their Gram matrix, half for the base kernel.
         inner = policy.within(len(x) * len(y) * left_order * order)
@@ -56,8 +60,16 @@ class Averaged(Kernel):
         return Tiling(fill, max(1, copies**2 // (left_order * order)))
 
     def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
+        if isinstance(self.base, Isotropic) and (space := self._only_shifts(x)):
+            return self.base.diagonal(x, policy, space)
         side = max(1, DIAGONAL_BLOCK**2 // self.group.order(x.shape[1:]))
         return self.diagonal_in_blocks(x, policy, min(side, DIAGONAL_BLOCK))
+
+    def _only_shifts(self, x: Tensor) -> tuple[int, ...]:
+        """The shifted axes, if one sum over their shifts is the whole mean."""
+        if type(self.group) is Shifts and self.base.invariant:
+            return self.group.space(x.shape[1:])
+        return ()
 
     def _terms(self, shape: Sequence[int]) -> tuple[Kernel, Group, int, int, Tensor | None]:
         """A kernel, maps, how many of them move x and y, and the weights of y's if unequal."""

@@ -119,7 +119,7 @@ class Kernel(Parameterised):
 
         >>> from cntk_lib import Laplace
         >>> Laplace(2).describe()
-        {'class': 'cntk_lib.kernels.isotropic.Laplace', 'bandwidth': 2.0, 'invariant': True}
+        {'class': 'cntk_lib.kernels.isotropic.Laplace', 'bandwidth': 2.0}
         """
         return describe(self)
 
@@ -128,7 +128,7 @@ class Kernel(Parameterised):
             return self is other or (
                 type(other) is type(self) and describe(other) == describe(self)
             )
-        except TypeError:  # one of them has hidden state
+        except (TypeError, ValueError):  # hidden state, or a closure that is not yet filled
             return False
 
     def __hash__(self) -> int:
@@ -137,8 +137,9 @@ class Kernel(Parameterised):
     def __init_subclass__(cls, **settings: Any) -> None:
         super().__init_subclass__(**settings)
         # @dataclass keeps them if they are the class's own. Its versions ignore plain attributes.
+        # Of two equal modules, torch would hand an optimiser the parameters of only one.
         for name in {"__eq__", "__hash__"} - vars(cls).keys():
-            setattr(cls, name, getattr(cls, name))
+            setattr(cls, name, getattr(object if issubclass(cls, torch.nn.Module) else cls, name))
         written, run = (
             next(c for c in cls.__mro__ if m in vars(c)) for m in ("evaluate", "tiling")
         )
@@ -162,7 +163,7 @@ class Kernel(Parameterised):
         return wrap(self)
 
     def over(self, group: Group) -> "Kernel":
-        """One term of `averaged`. A kernel that knows a faster way overrides this."""
+        """One term of `averaged`. A kernel that knows a simpler form overrides this."""
         return kernels.averaged.Averaged(self, group)
 
     def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import first_bad_row, non_negative, positive, whole
+from cntk_lib.compute.inputs import non_negative, positive, refuse_overflow, whole
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU, Pair, trained
 from cntk_lib.compute.tiles import Tiling, spans
@@ -149,10 +149,8 @@ class HierarchicalKernel(Kernel):
             signal, _ = RELU.describe(deviation.view(-1, len(x)))
         output = self._terms(signal)
         # The tangent kernel is at most the variance times the number of layers.
-        if (row := first_bad_row(output.square().sum(0) * (len(children) + 1))) is not None:
-            raise ValueError(
-                f"k(x, x) overflows {x.dtype} in row {row}: rescale the points, or lower weight_std"
-            )
+        bound = output.square().sum(0) * (len(children) + 1)
+        refuse_overflow(bound, "k(x, x)", "rescale the points, or lower weight_std")
         return _Tree(shares, output)
 
     def _terms(self, inputs: Tensor) -> Tensor:

@@ -18,13 +18,13 @@ from cntk_lib.compute.inputs import (
     first_bad_row,
     non_negative,
     positive,
+    refuse_overflow,
 )
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.portable import mapped
 from cntk_lib.compute.tiles import Tiling, spans
-from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.kernels.groups import Group, Shifts, with_channels
+from cntk_lib.kernels.groups import with_channels
 
 
 class Isotropic(Kernel):
@@ -42,9 +42,6 @@ class Isotropic(Kernel):
         """e(x) and w(x), for points (n, channels, *space)."""
         return Cloud(x)
 
-    def over(self, group: Group) -> Kernel:
-        return ShiftAveraged(self, group) if type(group) is Shifts else Averaged(self, group)
-
     def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:
         left = self.embed(with_channels(x, space), policy)
         right = left if y is x else self.embed(with_channels(y, space), policy)
@@ -54,24 +51,6 @@ class Isotropic(Kernel):
         cloud = self.embed(with_channels(x, space), policy)
         rows = torch.arange(len(x), device=x.device)
         return distances.listed(self.as_profile(), cloud, cloud, rows, rows, policy)
-
-
-@dataclass
-class ShiftAveraged(Averaged):
-    """The mean of k(x, t_a y) over all cyclic shifts, from one cross-correlation for each pair."""
-
-    base: Isotropic
-    group: Shifts
-
-    def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
-        if not self.base.invariant:  # each coordinate has its own bandwidth
-            return super().tiling(x, y, policy)
-        return self.base.tiling(x, y, policy, self.group.space(x.shape[1:]))
-
-    def diagonal(self, x: Tensor, policy: Policy) -> Tensor:
-        if not self.base.invariant:
-            return super().diagonal(x, policy)
-        return self.base.diagonal(x, policy, self.group.space(x.shape[1:]))
 
 
 @dataclass
@@ -95,9 +74,12 @@ class Radial(Isotropic):
         if not isinstance(self.bandwidth, Tensor) and np.ndim(self.bandwidth):
             self.bandwidth = as_tensor(self.bandwidth, "bandwidth").tolist()
         widths = self._widths()
-        self.invariant = len(widths) == 1
-        if self.invariant and not isinstance(self.bandwidth, Tensor):
+        if len(widths) == 1 and not isinstance(self.bandwidth, Tensor):
             self.bandwidth = widths[0]
+
+    @property
+    def invariant(self) -> bool:  # type: ignore[override]
+        return isinstance(self.bandwidth, float) or len(self._widths()) == 1
 
     def _widths(self) -> list[float]:
         """An optimiser may have changed a tensor since it was last checked."""
@@ -116,9 +98,10 @@ class Radial(Isotropic):
 
     def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:
         if len(self._widths()) > 1:
-            # From a point among them, so that the division keeps the digits of their differences.
-            left = self.in_bandwidths(x - y[0].detach())
-            x, y = left, left if y is x else self.in_bandwidths(y - y[0].detach())
+            # From their midst, so that the division keeps the digits of their differences.
+            centre = y[: distances.CENTRING_POINTS].detach().median(0).values
+            left = self.in_bandwidths(x - centre)
+            x, y = left, left if y is x else self.in_bandwidths(y - centre)
         return super().tiling(x, y, policy, space)
 
     def embed(self, x: Tensor, policy: Policy) -> Cloud:
@@ -216,8 +199,7 @@ class ReluNTK(Isotropic):
                 units[rows] = (flat / length[:, None]).view(-1, *shape)
             else:
                 torch.div(flat, length[:, None], out=units[rows].flatten(1))
-        if (row := first_bad_row(norms.square())) is not None:
-            raise ValueError(f"k(x, x) = |x|² overflows {x.dtype} in row {row}: rescale the points")
+        refuse_overflow(norms.square(), "k(x, x) = |x|²")
         return Cloud(units, norms)
 
 

@@ -25,7 +25,10 @@ class Parameterised:
         (Dense(weight_std=2.0, bias_std=0.5), Dense(weight_std=1.0, bias_std=0.5))
         """
         if changes:
-            vars(self).update(vars(_changed(self, changes)))
+            changed = _changed(self, changes)
+            for name, value in (_parts(changed) | vars(changed)).items():
+                if name in vars(changed) or inspect.ismemberdescriptor(getattr(type(self), name)):
+                    object.__setattr__(self, name, value)  # it may be frozen, or have slots
         return self
 
     def __sklearn_clone__(self) -> Self:
@@ -42,8 +45,12 @@ def _parts(value: Any) -> dict[str, Any]:
         return {str(index): each for index, each in enumerate(value)}
     if not isinstance(value, Parameterised) and not dataclasses.is_dataclass(value):
         return {}
-    names = inspect.signature(type(value)).parameters
-    return {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return {name: getattr(value, name) for name in _arguments(value) if hasattr(value, name)}
+
+
+def _arguments(value: Any) -> list[str]:
+    listed = inspect.signature(type(value)).parameters.values()
+    return [each.name for each in listed if each.kind is not each.VAR_KEYWORD]
 
 
 def _nested(value: Any) -> dict[str, Any]:
@@ -65,4 +72,8 @@ def _changed(value: Any, changes: dict[str, Any]) -> Any:
         for name, _, rest in (path.partition("__") for path in paths):
             inner.setdefault(name, {})[rest] = changes[key]
     parts |= {name: _changed(parts[name], each) for name, each in inner.items()}
-    return tuple(parts.values()) if isinstance(value, tuple) else type(value)(**parts)
+    if isinstance(value, tuple):
+        return tuple(parts.values())
+    if lost := [name for name in _arguments(value) if name not in parts]:
+        raise ValueError(f"{value!r} would lose its {lost[0]}: keep that as self.{lost[0]}")
+    return type(value)(**parts)

@@ -9,7 +9,7 @@ from torch import Tensor
 from cntk_lib.compute import formulas, memory, paths, stages, stencil, stencil_cpu
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import first_bad_row
+from cntk_lib.compute.inputs import refuse_overflow
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import Pair, reciprocal, root
 from cntk_lib.compute.stages import Maps
@@ -23,6 +23,7 @@ from cntk_lib.nets.plan import Plan
 _ROUNDING = 8 * torch.finfo(torch.float64).eps
 _POOLED_BYTES = 96  # for each pair of pooled pixels, with temporaries
 _UPDATES_PER_TILE = 2**30  # about a second, so that Ctrl-C and progress stay prompt
+_AGAINST_OVERFLOW = "lower weight_std, use fewer layers, or rescale the points"
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Deep:
                 self._blocks(out.T, y, x, [block.T for block in between])
             else:
                 self._blocks(out, x, y, between)
-            self._check_finite(out, rows.start)
+            refuse_overflow(out, "the kernel", _AGAINST_OVERFLOW, rows.start)
 
         return Tiling(fill, min(self.tile, self.most_pairs) if angles else self.tile)
 
@@ -128,18 +129,10 @@ class Deep:
             zeros = out.new_zeros(out[rows].shape, dtype=self.dtype)
             angles = [zeros, zeros + math.pi][: 1 + self.job.two_sided]
             out[rows] = self._entries(maps, maps, angles if points.images is None else [])
-        self._check_finite(out, 0)
-        return out[:, 0]
+        return refuse_overflow(out[:, 0], "the kernel", _AGAINST_OVERFLOW)
 
     def _most_diagonal_entries(self) -> int:
         return self._whole_vectors(min(self.most_points, self.most_pairs, self.tile))
-
-    def _check_finite(self, values: Tensor, first_row: int) -> None:
-        if (row := first_bad_row(values)) is not None:
-            raise ValueError(
-                f"the kernel overflows {values.dtype} in row {first_row + row}: "
-                "lower weight_std, use fewer layers, or rescale the points"
-            )
 
     def _prepare(self, x: Tensor, name: str) -> _Points:
         """Each point's variance at the input of every stage, which needs its kernel with itself."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from cntk_lib.compute import formulas
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import first_bad_row
+from cntk_lib.compute.inputs import refuse_overflow
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU
 from cntk_lib.compute.tiles import Tiling
@@ -75,7 +75,4 @@ class _OneHiddenLayer(ReluNTK):
         return Profile(formulas.relu_ntk if self.ntk else formulas.relu_nngp, angular=True)
 
     def embed(self, x: Tensor, policy: Policy) -> Cloud:
-        scaled = x * self.gain
-        if (row := first_bad_row(scaled)) is not None:
-            raise ValueError(f"k(x, x) overflows {x.dtype} in row {row}: rescale the points")
-        return super().embed(scaled, policy)
+        return super().embed(refuse_overflow(x * self.gain, "k(x, x)"), policy)

@@ -49,7 +49,8 @@ class Task:
     @functools.cached_property
     def key(self) -> str:
         """A hash of the arguments, the data in them, the library's code and the function's."""
-        return digest([CODE, inspect.getsource(self.function), describe(self.arguments)])
+        arguments = describe(sorted(self.arguments.items()))
+        return digest([CODE, inspect.getsource(self.function), arguments])
 
     def __describe__(self) -> str:
         return self.key
