@@ -6,6 +6,7 @@ import hashlib
 import sys
 import sysconfig
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
             return _name(value)
         case types.BuiltinFunctionType() if isinstance(value.__self__, types.ModuleType | None):
             return _name(value)
+        case np.random.Generator() | np.random.RandomState() | torch.Generator() | Iterator():
+            raise TypeError(f"there is no telling when {value!r} changes: each use moves it on")
         case _ if hasattr(value, "__wrapped__"):  # by staticmethod, or by a cache
             return inner([type(value), value.__wrapped__])
     return {name: inner(part) for name, part in _state(value).items()}
@@ -86,7 +89,8 @@ def _state(value: Any) -> dict[str, Any]:
         raise TypeError(f"there is no telling when {value!r} changes") from error
     if isinstance(recipe, str):  # pickle would save its name alone
         return {"class": kind, "name": [getattr(value, "__module__", None), recipe]}
-    make, arguments, state, *items = (*recipe, None)
+    make, arguments, *rest = recipe
+    state, *items = rest or [None]
     found = dict(state or {}) if isinstance(state, dict | None) else {"state": state}
     if (make, len(arguments)) != (_NEW, 1) or any(items):
         found["made by"] = make, arguments, [list(each) for each in items if each]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import correlation
-from cntk_lib.compute.formulas import Profile
+from cntk_lib.compute.formulas import Profile, root
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling, spans
 
@@ -144,19 +144,11 @@ def _entries(profile: Profile, x: _Prepared, y: _Prepared, paired: bool, policy:
             far[i, j, shift] = (u + v).square().flatten(1).sum(1)
 
     if far is None:
-        values = profile.formula(safe_root(near))
+        values = profile.formula(root(near))
     else:
-        cosine, near, far = (far - near) / 4, safe_root(near), safe_root(far)
+        cosine, near, far = (far - near) / 4, root(near), root(far)
         values = profile.formula(2 * torch.atan2(near, far), near * far / 2, cosine)
     values = values.mean(2)
     if x.cloud.weights is None or y.cloud.weights is None:
         return values
     return values * x.cloud.weights[:, None] * y.cloud.weights.unsqueeze(y_axis)
-
-
-def safe_root(squares: Tensor) -> Tensor:
-    """The square root, with slope zero at zero so that gradients stay finite at a cusp."""
-    if not squares.requires_grad:
-        return squares.sqrt()
-    zero = squares == 0
-    return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)

@@ -9,7 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-Values = Any
+Values = Any  # a Tensor, a simd.Vector or a Triton block
+
+
+def root(squares: Values) -> Values:
+    """The square root, with slope zero at zero so that gradients stay finite at a cusp."""
+    if not getattr(squares, "requires_grad", False):
+        return squares.sqrt()
+    zero = squares == 0
+    return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
 
 def laplace(distance: Values) -> Values:

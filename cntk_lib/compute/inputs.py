@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,6 +68,11 @@ def as_points(values: ArrayLike, name: str, device: Device = None) -> Tensor:
     if 0 in points.shape[1:]:
         raise ValueError(f"the points of {name} have no coordinates: shape {tuple(points.shape)}")
     return points[:, None] if points.ndim == 1 else points
+
+
+def misfit(need: str, shape: Sequence[int], name: str = "x") -> ValueError:
+    """The error for points whose shape is not what something needs."""
+    return ValueError(f"{need}, but the points of {name} have shape {tuple(shape)}")
 
 
 def as_point_pair(x: ArrayLike, y: ArrayLike, name: str = "y") -> tuple[Tensor, Tensor]:

@@ -9,15 +9,14 @@ stays accurate as it goes to zero.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import distances
+from cntk_lib.compute.formulas import Values, root
 
-Values = Any  # a Tensor or a simd.Vector
 Features = Callable[[int], Values]  # the k-th of the numbers that describe one pixel
 
 
@@ -36,10 +35,6 @@ class Pair(NamedTuple):
 
     def map(self, function: Callable[[Values], Values]) -> "Pair":
         return Pair(*(None if field is None else function(field) for field in self))
-
-
-def root(squares: Values) -> Values:
-    return distances.safe_root(squares) if isinstance(squares, Tensor) else squares.sqrt()
 
 
 def reciprocal(std: Tensor, dtype: torch.dtype) -> Tensor:

@@ -13,7 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.recursion import IDENTITY, Nonlinearity, reciprocal, root
+from cntk_lib.compute.formulas import root
+from cntk_lib.compute.recursion import IDENTITY, Nonlinearity, reciprocal
 
 Size = tuple[int, int]
 

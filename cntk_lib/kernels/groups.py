@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import correlation, memory, tables
-from cntk_lib.compute.inputs import ArrayLike, as_points, whole
+from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, whole
 from cntk_lib.compute.portable import mapped
 
 
@@ -191,10 +191,7 @@ class _Listed(Group):
 
 def last_axes(shape: Sequence[int], dims: int, doing: str) -> tuple[int, ...]:
     if len(shape) < dims:
-        raise ValueError(
-            f"{doing} the last {dims} axes of each point, "
-            f"but the points of x have shape {tuple(shape)}"
-        )
+        raise misfit(f"{doing} the last {dims} axes of each point", shape)
     return tuple(shape[-dims:])
 
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import non_negative, positive, refuse_overflow, whole
+from cntk_lib.compute.inputs import misfit, non_negative, positive, refuse_overflow, whole
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU, Pair, trained
 from cntk_lib.compute.tiles import Tiling, spans
@@ -89,10 +89,8 @@ def _leaves(x: Tensor, windows: Sequence[Sequence[int]]) -> tuple[Tensor, list[i
     axes, shape = len(windows[0]), tuple(x.shape[1:])
     reach = [math.prod(sides) for sides in zip(*windows, strict=True)]
     if len(shape) < axes or any(a % b for a, b in zip(shape[-axes:], reach, strict=True)):
-        raise ValueError(
-            f"the filters together span {tuple(reach)}, which must divide the last "
-            f"{'axis' if axes == 1 else 'two axes'} of the points, but these have shape {shape}"
-        )
+        last = "the last axis" if axes == 1 else "the last two axes"
+        raise misfit(f"the filters together span {tuple(reach)}, which must divide {last}", shape)
     x = x.reshape(len(x), -1, *shape[-axes:]).movedim(0, -1)
     children = [math.prod(window) for window in windows]
     children[0] *= len(x)

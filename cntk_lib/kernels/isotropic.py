@@ -16,6 +16,7 @@ from cntk_lib.compute.inputs import (
     as_points,
     as_tensor,
     first_bad_row,
+    misfit,
     non_negative,
     positive,
     refuse_overflow,
@@ -90,10 +91,7 @@ class Radial(Isotropic):
         """The points (n, ...), with each coordinate in units of its bandwidth."""
         widths = torch.as_tensor(self.bandwidth, dtype=x.dtype, device=x.device)
         if len(self._widths()) > 1 and widths.shape not in (x.shape[1:], (x[0].numel(),)):
-            raise ValueError(
-                f"bandwidth has shape {tuple(widths.shape)}, "
-                f"but the points that it scales have shape {tuple(x.shape[1:])}"
-            )
+            raise misfit(f"bandwidth has shape {tuple(widths.shape)}", x.shape[1:])
         return (x.flatten(1) / widths.flatten()).view(x.shape)
 
     def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cntk_lib.compute import paths
 from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.inputs import ArrayLike, as_points, whole
+from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, whole
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling, spans
 from cntk_lib.kernels.base import Kernel, Sides, as_kernel
@@ -59,10 +59,7 @@ class Patched(Kernel):
         shape = tuple(x.shape[1:])
         space = shape[-len(self.sides) :]
         if len(space) < len(self.sides) or any(map(int.__gt__, self.sides, space)):
-            raise ValueError(
-                f"patches of size {self.size!r} do not fit in the last axes of the points of x, "
-                f"which have shape {shape}"
-            )
+            raise misfit(f"patches of size {self.size!r} must fit in the last axes", shape)
         table = torch.zeros((1, 1), dtype=torch.int64, device="cpu")
         for length, side, step in zip(space, self.sides, self.steps, strict=True):
             pixels = torch.arange(length, device="cpu")

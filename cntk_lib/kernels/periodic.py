@@ -14,7 +14,7 @@ import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, as_points, positive
+from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, positive
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling
 from cntk_lib.kernels.base import Kernel
@@ -64,10 +64,7 @@ class PeriodicLaplace(Kernel):
     def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
         dim = x[0].numel()
         if dim > _MOST_DIMENSIONS:
-            raise ValueError(
-                f"{self} takes points of at most {_MOST_DIMENSIONS} coordinates, "
-                f"but those of x have {dim}"
-            )
+            raise misfit(f"{self} takes at most {_MOST_DIMENSIONS} coordinates", x.shape[1:])
         coefficients = torch.tensor(_remainder(dim, self.bandwidth), device=x.device)
         left, right = (_wrapped(points.flatten(1).double()).T.contiguous() for points in (x, y))
 

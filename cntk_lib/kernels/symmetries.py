@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import tables
-from cntk_lib.compute.inputs import whole
+from cntk_lib.compute.inputs import misfit, whole
 from cntk_lib.kernels.groups import Generated, Group, Shifts, last_axes
 
 
@@ -53,10 +53,7 @@ class Permutations(Generated):
     def generating_rows(self, shape: Sequence[int]) -> Iterable[np.ndarray]:
         length = len(self.generators[0])
         if length not in np.cumprod(shape[::-1]):
-            raise ValueError(
-                f"the generators permute {length} entries, "
-                f"but the points of x have shape {tuple(shape)}"
-            )
+            raise misfit(f"the generators permute {length} entries", shape)
         point = tables.identity(shape).reshape(-1, length)
         return [point[:, list(generator)] for generator in self.generators]
 
@@ -114,9 +111,7 @@ class QuarterTurns(Generated):
     def generating_rows(self, shape: Sequence[int]) -> Iterable[np.ndarray]:
         height, width = last_axes(shape, 2, f"{self} turns")
         if height != width:
-            raise ValueError(
-                f"{self} needs square images, but the points of x have shape {tuple(shape)}"
-            )
+            raise misfit(f"{self} needs square images", shape)
         return [np.rot90(tables.identity(shape), axes=(-2, -1))]
 
 

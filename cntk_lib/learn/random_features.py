@@ -33,7 +33,7 @@ from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Gaussian, Laplace
 from cntk_lib.nets import Dense, Network, Relu
 from cntk_lib.theory.prediction import PredictedCurve, predict_curve
-from cntk_lib.theory.spectrum import Spectrum, data_spectrum
+from cntk_lib.theory.spectrum import Spectrum, as_levels, data_spectrum
 
 # Rounding in a float32 Gram matrix can push an eigenvalue this far below zero, beside the largest.
 _ROUNDING = 1e-5
@@ -66,15 +66,8 @@ def effective_ridge_derivative(eigenvalues: ArrayLike, features: int, ridge: flo
 
 def _fixed_point(eigenvalues: ArrayLike, features: int, ridge: float) -> PredictedCurve:
     """The equation of a learning curve's threshold, with features in place of training points."""
-    values = as_tensor(eigenvalues, "eigenvalues", "cpu").detach().double().numpy()
-    if values.ndim != 1 or not len(values):
-        raise ValueError(
-            f"eigenvalues must be a flat list, not empty, but has shape {values.shape}"
-        )
-    if values.min() < -_ROUNDING * values.max():
-        row = values.argmin()
-        raise ValueError(f"eigenvalues must be zero or more, but has {values[row]:g} in row {row}")
-    return predict_curve(Spectrum(values.clip(min=0)), [whole(features, "features")], ridge)
+    spectrum = Spectrum(as_levels(eigenvalues, "eigenvalues", rounding=_ROUNDING))
+    return predict_curve(spectrum, [whole(features, "features")], ridge)
 
 
 class FeatureMap:

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from cntk_lib.compute import formulas, memory, paths, stages, stencil, stencil_cpu
 from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.formulas import Profile
+from cntk_lib.compute.formulas import Profile, root
 from cntk_lib.compute.inputs import refuse_overflow
 from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.recursion import Pair, reciprocal, root
+from cntk_lib.compute.recursion import Pair, reciprocal
 from cntk_lib.compute.stages import Maps
 from cntk_lib.compute.stencil import Job, Pooled
 from cntk_lib.compute.tiles import NoRoutine, Tiling, spans

@@ -55,14 +55,11 @@ class NetworkKernel(Kernel):
         # Whole operations are compared, so that no option of theirs can be overlooked.
         dense, output = (Affine(each.weight_std, each.bias_std) for each in (first, last))
         gain = last.weight_std * first.weight_std / math.sqrt(math.prod(shape))
-        base, constant = (
-            _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk),
-            last.bias_std**2,
-        )
+        base = _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk)
         if planned.operations == (dense, Act(RELU), output):
-            return base + constant
+            return base + last.bias_std**2
         if planned.operations == (replace(dense, window=space), Act(RELU), Pool(space), output):
-            return base.averaged(Shifts(len(space))) + constant
+            return base.averaged(Shifts(len(space))) + last.bias_std**2
         return None
 
 

@@ -67,12 +67,10 @@ class Network:
             raise ValueError(f"dtype must be a torch floating-point type, not {dtype!r}")
         shape = tuple(whole(length, "each of input_shape") for length in input_shape)
         width, outputs = whole(width, "width"), whole(outputs, "outputs")
-        rng, widths = (
-            np.random.default_rng(whole(seed, "seed", 0)),
-            [width] * (len(self.layers) - 1),
-        )
+        rng = np.random.default_rng(whole(seed, "seed", 0))
+        widths = [width] * (len(self.layers) - 1) + [outputs]
         inputs = plan.signals(self.layers, shape, width, "input_shape is")
-        each = zip(self.layers, inputs, [*widths, outputs], strict=False)
+        each = zip(self.layers, inputs, widths, strict=False)
         return torch.nn.Sequential(*(one.module(signal, n, rng, dtype) for one, signal, n in each))
 
     def __repr__(self) -> str:

@@ -15,8 +15,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from cntk_lib.compute.formulas import root
 from cntk_lib.compute.portable import mapped
-from cntk_lib.compute.recursion import Features, Nonlinearity, Pair, root
+from cntk_lib.compute.recursion import Features, Nonlinearity, Pair
 from cntk_lib.compute.tiles import spans
 from cntk_lib.compute.warn import warn
 

@@ -16,6 +16,7 @@ from cntk_lib.compute.inputs import (
     as_points,
     as_training_set,
     home_of,
+    misfit,
     non_negative,
     positive,
     whole,
@@ -132,10 +133,7 @@ def train(
     def predict(points: ArrayLike) -> Tensor:
         points = as_points(points, "x")
         if points.shape[1:] != point_shape:
-            raise ValueError(
-                f"the points of x have shape {tuple(points.shape[1:])}, "
-                f"but the training points had shape {tuple(point_shape)}"
-            )
+            raise misfit(f"the training points had shape {tuple(point_shape)}", points.shape[1:])
         with torch.autocast(origin.device.type, enabled=False), without_tf32(origin):
             values = descent.predict(points.to(origin))
         values = values.to(points.device, dtype).reshape(len(modules), len(points), *label_shape)

@@ -13,7 +13,7 @@ from cntk_lib.compute.tiles import spans
 from cntk_lib.data import uniform_cube
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.circles import OnCircles
-from cntk_lib.theory.spectrum import Spectrum, without_rounding
+from cntk_lib.theory.spectrum import Spectrum, unsuited, without_rounding
 
 _SPARE_NODES = 10  # on each circle, beyond one for each wave number
 _MOST_NODES, _MOST_DEGREES = 2 * 10**7, 2000
@@ -75,10 +75,7 @@ def _cosine_series(kernel: Kernel, name: str, degrees: Sequence[int]) -> tuple[n
     x, y = uniform_cube(16, len(degrees)).split(8)
     anywhere = on_circles(x, y).diagonal()
     if (anywhere - on_circles(origin, (x - y).abs())[0]).abs().max() > 1e-6 * anywhere.abs().max():
-        raise ValueError(
-            f"{name} must depend only on the angles between corresponding patches, and "
-            f"{kernel!r} does not; data_spectrum takes any kernel"
-        )
+        raise unsuited(name, "depend only on the angles between corresponding patches", kernel)
     # On [0, π] the cusps lie on the boundary, where Gauss–Legendre nodes crowd.
     rules = [special.roots_legendre(degree + _SPARE_NODES) for degree in degrees]
     turns = [(nodes + 1) / 4 for nodes, _ in rules]

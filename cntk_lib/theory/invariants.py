@@ -14,6 +14,7 @@ import numpy as np
 from cntk_lib.compute import tables
 from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel
+from cntk_lib.theory.spectrum import unsuited
 
 #: For each cycle of a map, its length and the product of its signs.
 Cycles = tuple[tuple[int, int], ...]
@@ -24,10 +25,7 @@ def unpack(kernel: Kernel, shape: Sequence[int], name: str) -> tuple[Kernel, np.
     if not isinstance(kernel, Averaged):
         return kernel, tables.identity(shape).reshape(1, -1)
     if not kernel.group.closed:
-        raise ValueError(
-            f"{name} is an average over {kernel.group}, which is not a group; "
-            "data_spectrum takes any kernel"
-        )
+        raise unsuited(name, "be averaged over a true group", kernel)
     return kernel.base, kernel.group.table(shape)
 
 

@@ -16,7 +16,7 @@ from cntk_lib.compute.inputs import whole
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.patches import Convolutional, Patched
 from cntk_lib.kernels.periodic import PeriodicLaplace, fourier_transform
-from cntk_lib.theory.spectrum import Spectrum
+from cntk_lib.theory.spectrum import Spectrum, unsuited
 from cntk_lib.theory.torus import MOST_DIMENSIONS, census
 
 _MOST_SUPPORTS = 2**17
@@ -111,10 +111,7 @@ class _Layout:
     @staticmethod
     def of(kernel: Kernel, shape: tuple[int, ...], name: str) -> "_Layout":
         if not isinstance(kernel, Patched) or not isinstance(kernel.base, PeriodicLaplace):
-            raise ValueError(
-                f"{name} must be PeriodicLaplace().local(…) or .convolutional(…), not {kernel!r}; "
-                "data_spectrum takes any kernel"
-            )
+            raise unsuited(name, "be PeriodicLaplace().local(…) or .convolutional(…)", kernel)
         coordinates = np.arange(math.prod(shape)).reshape(1, *shape)
         patches = kernel.patches(coordinates)[0].flatten(1).long()
         count, size = patches.shape

@@ -46,12 +46,12 @@ class Spectrum:
         tail_trace: float = 0.0,
         tail_power: float | None = None,
     ) -> None:
-        self.values = _levels(values, "values")
+        self.values = as_levels(values, "values")
         count = len(self.values)
         if multiplicities is None:
             multiplicities = np.ones(count)
-        self.multiplicities = _levels(multiplicities, "multiplicities", count)
-        self.power = self.values if power is None else _levels(power, "power", count)
+        self.multiplicities = as_levels(multiplicities, "multiplicities", count)
+        self.power = self.values if power is None else as_levels(power, "power", count)
         self.tail_trace = non_negative(tail_trace, "tail_trace")
         if tail_power is None:
             tail_power = self.tail_trace if power is None else 0.0
@@ -83,17 +83,26 @@ class Spectrum:
         return np.interp(as_sizes(sizes), ranks, beyond) + self.tail_power
 
 
-def _levels(values: ArrayLike, name: str, count: int | None = None) -> np.ndarray:
+def as_levels(
+    values: ArrayLike, name: str, count: int | None = None, rounding: float = 0.0
+) -> np.ndarray:
+    """A flat list of numbers, zero or more but for ``rounding`` times the largest."""
     levels = as_tensor(values, name, "cpu").detach().numpy().astype(float)
     if levels.ndim != 1 or not len(levels):
         raise ValueError(f"{name} must be a flat list, not empty, but has shape {levels.shape}")
     if count not in (None, len(levels)):
         raise ValueError(f"values has {count} entries but {name} has {len(levels)}")
-    if (levels < 0).any():
-        row = int((levels < 0).argmax())
+    if (negative := levels < -rounding * levels.max()).any():
+        row = int(negative.argmax())
         raise ValueError(f"{name} must be zero or more, but has {levels[row]:g} in row {row}")
+    levels = levels.clip(min=0)
     levels.flags.writeable = False
     return levels
+
+
+def unsuited(name: str, need: str, kernel: Kernel) -> ValueError:
+    """The error for a kernel whose spectrum an exact method cannot give."""
+    return ValueError(f"{name} must {need}, unlike {kernel!r}; data_spectrum takes any kernel")
 
 
 def without_rounding(values: np.ndarray, rounding: np.ndarray | float, name: str) -> np.ndarray:

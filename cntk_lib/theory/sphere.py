@@ -10,7 +10,7 @@ from cntk_lib.compute.inputs import whole_between
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.theory import invariants
-from cntk_lib.theory.spectrum import Spectrum, without_rounding
+from cntk_lib.theory.spectrum import Spectrum, unsuited, without_rounding
 
 _MOST_DEGREES, _MOST_DIMENSIONS = 1000, 4096
 # A level's share of the trace is off by about √multiplicity times the rounding error.
@@ -116,8 +116,5 @@ def _along_circle(kernel: Kernel, name: str, dim: int, angles: np.ndarray) -> np
     points = [torch.from_numpy(circle @ plane) for plane in planes]
     tilted, flat = (kernel(x[:1], x)[0].numpy() for x in points)
     if np.abs(tilted - flat).max() > 1e-6 * np.abs(flat).max():
-        raise ValueError(
-            f"{name} must depend on x·y alone on the sphere, and {kernel!r} does not; "
-            "data_spectrum takes any kernel"
-        )
+        raise unsuited(name, "depend on x·y alone on the sphere", kernel)
     return flat

@@ -16,7 +16,7 @@ from cntk_lib.compute.inputs import ArrayLike, as_points, whole, whole_between
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.periodic import PeriodicLaplace, fourier_transform
 from cntk_lib.theory import invariants
-from cntk_lib.theory.spectrum import Spectrum
+from cntk_lib.theory.spectrum import Spectrum, unsuited
 
 _COUNTED = 128  # waves up to this length are counted one by one
 _LONGEST = 1e20  # the trace beyond a length falls as its inverse, so here it is below rounding
@@ -120,10 +120,7 @@ def _unpack(kernel: Kernel, shape: Sequence[int], name: str) -> tuple[float, np.
     """The bandwidth, and the table of the group."""
     base, group = invariants.unpack(kernel, shape, name)
     if not isinstance(base, PeriodicLaplace):
-        raise ValueError(
-            f"{name} must be a PeriodicLaplace or its average over a group, not {kernel!r}; "
-            "data_spectrum takes any kernel"
-        )
+        raise unsuited(name, "be a PeriodicLaplace or its average over a group", kernel)
     return base.bandwidth, group
 
 

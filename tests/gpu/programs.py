@@ -33,6 +33,9 @@ def kernels(given):
     base = 2 * ck.Laplace(bandwidth) + ck.ReluNTK(0.5)
     for kernel in [base, ck.Gaussian(bandwidth), base.local((3, 3)), base.convolutional(2)]:
         yield from through_regression(kernel, given, IMAGES)
+    with ck.using(memory=2**20):
+        mixed = ck.Matern([1, 2, 3, 4], nu=0.8) * ck.Matern(2.0) ** 2 + 1
+        yield from through_regression((mixed * ck.ReluNTK()).normalised(), given)
     yield ck.Laplace().local(2).patches(given(IMAGES))
     yield from through_regression(ck.PeriodicLaplace(), given, FLAT[:, :2] % 1)
     yield from through_regression(ck.theory.OnCircles(ck.ReluNTK()), given)

@@ -57,7 +57,8 @@ def test_a_program(program, inputs):
 
 
 def test_the_programs_use_every_public_name():
-    only_returned = {"Assessment", "Estimate", "Kernel", "SingularGramWarning"}
+    only_returned = {"Assessment", "Estimate", "Kernel", "Policy"}
+    only_returned |= {"SingularGramWarning", "SlowPathWarning"}
     used = set(re.findall(r"\bck\.(\w+)", inspect.getsource(programs)))
     assert set(ck.__all__) - used <= only_returned
 

@@ -148,8 +148,8 @@ def test_they_are_the_tangent_kernels_of_shallow_networks(kind, head):
         ((2, -1), 1, "each of size"),
         (2, 0, "stride must be a whole number"),
         (2, (1, 1), "one for each axis"),
-        (6, 1, r"size 6 do not fit.*\(5,\)"),
-        ((2, 2), 1, r"size \(2, 2\) do not fit.*\(5,\)"),
+        (6, 1, r"size 6 must fit.*\(5,\)"),
+        ((2, 2), 1, r"size \(2, 2\) must fit.*\(5,\)"),
     ],
 )
 def test_bad_patches(kind, size, stride, message):

@@ -64,7 +64,6 @@ HELD = {
     "keys": lambda k: {[1, "1"][k - 1]: 0},
     "series": lambda k: pd.Series([float(k)]),
     "path": lambda k: Path(str(k)),
-    "generator": np.random.default_rng,
     "deque": lambda k: deque([k]),
     "partial": lambda k: functools.partial(torch.pow, exponent=k),
     "method": lambda k: torch.full((1,), k).mul,
@@ -87,9 +86,10 @@ def test_a_module_that_cannot_be_pickled_can_be_described():
     assert network(normed=True).describe() != network(normed=True, seed=1).describe()
 
 
-def test_hidden_state_is_refused_but_can_be_compared():
-    kernel = Holding(threading.Lock())
-    assert kernel == kernel != Holding(threading.Lock())
+@pytest.mark.parametrize("make", [threading.Lock, lambda: np.random.default_rng(0)])
+def test_hidden_state_is_refused_but_can_be_compared(make):
+    kernel = Holding(make())
+    assert kernel == kernel != Holding(make())
     with pytest.raises(TypeError, match="no telling"):
         kernel.describe()
 

@@ -107,5 +107,5 @@ def test_a_bandwidth_that_an_optimiser_drove_below_zero_is_refused():
     bandwidth -= 2
     with pytest.raises(ValueError, match=r"bandwidth .* -1"):
         kernel(X)
-    with pytest.raises(ValueError, match="one number"):
-        ck.Laplace(torch.ones(2))
+    with pytest.raises(ValueError, match=r"bandwidth has shape \(99,\)"):
+        ck.Laplace(torch.ones(99))(X)

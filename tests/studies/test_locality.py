@@ -33,5 +33,5 @@ def test_sharing_weights_is_worth_a_point_for_each_patch():
 
 
 def test_a_filter_that_does_not_fit_is_refused_before_the_work():
-    with pytest.raises(ValueError, match="size 7 do not fit"):
+    with pytest.raises(ValueError, match="size 7 must fit"):
         ck.studies.forecast("locality", filters=[7])

@@ -80,7 +80,7 @@ def test_an_even_student_misses_the_odd_half_of_a_field():
 
 
 def test_a_window_has_no_closed_form_here():
-    with pytest.raises(ValueError, match="not a group"):
+    with pytest.raises(ValueError, match="over a true group"):
         torus_spectrum(PERIODIC.averaged(ck.ShiftWindow(1)), 4)
-    with pytest.raises(ValueError, match="not a group"):
+    with pytest.raises(ValueError, match="over a true group"):
         sphere_spectrum(ck.Laplace(), 4, 3, ck.Laplace().averaged(ck.ShiftWindow(1)))

@@ -113,7 +113,7 @@ def test_a_filter_that_is_too_small_levels_off_above_its_floor():
         (BASE, 3, "kernel must be PeriodicLaplace"),
         (ck.Laplace().local(2), 3, "kernel must be PeriodicLaplace"),
         (BASE.local(2), 0, "dim must be a whole number"),
-        (BASE.local(4), 3, "do not fit"),
+        (BASE.local(4), 3, "must fit"),
         (BASE.local(13), 13, "13 patches of 13 coordinates"),
         (BASE.local((3, 3)), (28, 28), "784 patches of 9 coordinates"),
         (BASE.convolutional(2, stride=2), 5, "must divide dim"),
