@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import correlation
-from cntk_lib.compute.formulas import Profile
+from cntk_lib.compute.formulas import Profile, root
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.tiles import Tiling, spans
 
@@ -20,7 +20,7 @@ from cntk_lib.compute.tiles import Tiling, spans
 # few ε/CLOSE, whatever the bandwidth: about 1e-6 in float32 and 1e-12 in float64.
 CLOSE = {torch.float32: 2.0**-5, torch.float64: 2.0**-13}
 MOST_DIRECT_COORDINATES = 16  # up to here, fused code takes differences and nothing is close
-_CENTRING_POINTS = 256
+CENTRING_POINTS = 256
 _TEMPORARIES = 8  # arrays of a tile's size that are alive at once
 
 
@@ -47,7 +47,7 @@ class Cloud:
         Only the leading points count, so that all strips K(x[a:b], x[:b]) of a large matrix round
         a point's norm alike. Otherwise the seams between them cost it its positive definiteness.
         """
-        leading = self.points[:_CENTRING_POINTS].detach()
+        leading = self.points[:CENTRING_POINTS].detach()
         axes = (0, *range(2, leading.ndim))
         return leading.mean(axes, keepdim=True, dtype=torch.float64).to(leading.dtype)
 
@@ -144,19 +144,11 @@ def _entries(profile: Profile, x: _Prepared, y: _Prepared, paired: bool, policy:
             far[i, j, shift] = (u + v).square().flatten(1).sum(1)
 
     if far is None:
-        values = profile.formula(safe_root(near))
+        values = profile.formula(root(near))
     else:
-        cosine, near, far = (far - near) / 4, safe_root(near), safe_root(far)
+        cosine, near, far = (far - near) / 4, root(near), root(far)
         values = profile.formula(2 * torch.atan2(near, far), near * far / 2, cosine)
     values = values.mean(2)
     if x.cloud.weights is None or y.cloud.weights is None:
         return values
     return values * x.cloud.weights[:, None] * y.cloud.weights.unsqueeze(y_axis)
-
-
-def safe_root(squares: Tensor) -> Tensor:
-    """The square root, with slope zero at zero so that gradients stay finite at a cusp."""
-    if not squares.requires_grad:
-        return squares.sqrt()
-    zero = squares == 0
-    return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)

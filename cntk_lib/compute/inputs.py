@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,12 +53,36 @@ def first_bad_row(tensor: Tensor) -> int | None:
     return int((~tensor.isfinite()).reshape(len(tensor), -1).any(1).nonzero()[0])
 
 
+def refuse_overflow(
+    values: Tensor, what: str, cure: str = "rescale the points", first_row: int = 0
+) -> Tensor:
+    """The values, if all are finite."""
+    if (row := first_bad_row(values)) is not None:
+        raise ValueError(f"{what} overflows {values.dtype} in row {first_row + row}: {cure}")
+    return values
+
+
 def as_points(values: ArrayLike, name: str, device: Device = None) -> Tensor:
     """Like `as_tensor`, with shape (n, ...). A flat list is n points on the line."""
     points = as_tensor(values, name, device)
     if 0 in points.shape[1:]:
         raise ValueError(f"the points of {name} have no coordinates: shape {tuple(points.shape)}")
     return points[:, None] if points.ndim == 1 else points
+
+
+def misfit(need: str, shape: Sequence[int], name: str = "x") -> ValueError:
+    """The error for points whose shape is not what something needs."""
+    return ValueError(f"{need}, but the points of {name} have shape {tuple(shape)}")
+
+
+def as_new_points(values: ArrayLike, shape: Sequence[int], name: str = "x") -> Tensor:
+    """Like `as_points`, for a model whose training points had this shape."""
+    if (points := as_points(values, name)).shape[1:] != tuple(shape):
+        raise ValueError(
+            f"the points of {name} have shape {tuple(points.shape[1:])}, "
+            f"but the training points had shape {tuple(shape)}"
+        )
+    return points
 
 
 def as_point_pair(x: ArrayLike, y: ArrayLike, name: str = "y") -> tuple[Tensor, Tensor]:

@@ -19,6 +19,7 @@ _HIERARCHIES = {
     "": ("", ["memory.max", "memory.high"], ["anon", "shmem"]),
     "memory": ("memory", ["memory.limit_in_bytes"], ["total_rss", "total_shmem"]),
 }
+_FEWER = "Use fewer points: the memory grows as their square."
 _CACHE_LINE = 64
 _ALWAYS_FITS = 2**24  # bytes; asking the system would cost more than such a job
 # Torch has a type of error for its own CUDA allocator alone.
@@ -81,7 +82,7 @@ def guarded() -> Iterator[None]:
         ) from None
 
 
-def require(needed: int, device: torch.device, what: str, instead: str) -> None:
+def require(needed: int, device: torch.device, what: str, instead: str = _FEWER) -> None:
     """Raise `MemoryError` unless ``needed`` more bytes fit on the device."""
     if needed > _ALWAYS_FITS and needed > (free := free_bytes(device)):
         raise MemoryError(

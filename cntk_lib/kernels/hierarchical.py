@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import first_bad_row, non_negative, positive, whole
+from cntk_lib.compute.inputs import misfit, non_negative, positive, refuse_overflow, whole
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU, Pair, trained
 from cntk_lib.compute.tiles import Tiling, spans
@@ -89,10 +89,8 @@ def _leaves(x: Tensor, windows: Sequence[Sequence[int]]) -> tuple[Tensor, list[i
     axes, shape = len(windows[0]), tuple(x.shape[1:])
     reach = [math.prod(sides) for sides in zip(*windows, strict=True)]
     if len(shape) < axes or any(a % b for a, b in zip(shape[-axes:], reach, strict=True)):
-        raise ValueError(
-            f"the filters together span {tuple(reach)}, which must divide the last "
-            f"{'axis' if axes == 1 else 'two axes'} of the points, but these have shape {shape}"
-        )
+        last = "the last axis" if axes == 1 else "the last two axes"
+        raise misfit(f"the filters together span {tuple(reach)}, which must divide {last}", shape)
     x = x.reshape(len(x), -1, *shape[-axes:]).movedim(0, -1)
     children = [math.prod(window) for window in windows]
     children[0] *= len(x)
@@ -149,10 +147,8 @@ class HierarchicalKernel(Kernel):
             signal, _ = RELU.describe(deviation.view(-1, len(x)))
         output = self._terms(signal)
         # The tangent kernel is at most the variance times the number of layers.
-        if (row := first_bad_row(output.square().sum(0) * (len(children) + 1))) is not None:
-            raise ValueError(
-                f"k(x, x) overflows {x.dtype} in row {row}: rescale the points, or lower weight_std"
-            )
+        bound = output.square().sum(0) * (len(children) + 1)
+        refuse_overflow(bound, "k(x, x)", "rescale the points, or lower weight_std")
         return _Tree(shares, output)
 
     def _terms(self, inputs: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points
+from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_new_points, as_points
 from cntk_lib.compute.policy import Policy, using
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Laplace, median_distance
@@ -82,13 +82,7 @@ class KernelEstimator(BaseEstimator):
             )
 
     def _new_points(self, x: ArrayLike, centres: Tensor) -> Tensor:
-        points = self._points(x, fitting=False)
-        if points.shape[1:] != centres.shape[1:]:
-            raise ValueError(
-                f"the points of x have shape {tuple(points.shape[1:])}, "
-                f"but the training points had shape {tuple(centres.shape[1:])}"
-            )
-        return points
+        return as_new_points(self._points(x, fitting=False), centres.shape[1:])
 
     @under_policy
     def _kernel_sum(self, x: ArrayLike, kernel: Kernel, centres: Tensor, weights: Tensor) -> Tensor:

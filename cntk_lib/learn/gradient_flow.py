@@ -10,7 +10,13 @@ import torch
 from torch import Tensor
 
 from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_training_set
+from cntk_lib.compute.inputs import (
+    ArrayLike,
+    Device,
+    as_device,
+    as_new_points,
+    as_training_set,
+)
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.hierarchical import Hierarchical, HierarchicalKernel
 from cntk_lib.linalg.factors import covariance_root, eigen, warn_if_singular
@@ -73,18 +79,12 @@ def gradient_flow(
         nngp = net
     times = _as_times(time)
     x, y = as_training_set(x, y, as_device(device))
-    x_test = as_points(x_test, "x_test")
-    if x_test.shape[1:] != x.shape[1:]:
-        raise ValueError(
-            f"the points of x_test have shape {tuple(x_test.shape[1:])}, "
-            f"but those of x have shape {tuple(x.shape[1:])}"
-        )
+    x_test = as_new_points(x_test, x.shape[1:], "x_test")
     n, m, home = len(x), len(x_test), x_test.device
     memory.require(
         8 * (5 * n * n + 4 * n * m + times.size * m * y[0].numel()),
         x.device,
         f"Gradient flow on {n:,} points",
-        "Use fewer points: the memory grows as their square.",
     )
     points = torch.cat([x, x_test.to(x.device)])  # a copy, which the covariance may read later
     x, x_test = points[:n], points[n:]

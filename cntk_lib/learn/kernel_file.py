@@ -29,7 +29,7 @@ _CLASSES = {
         averaged: "Averaged",
         circles: "OnCircles",
         hierarchical: "Hierarchical HierarchicalKernel",
-        isotropic: "Gaussian Laplace ReluNTK ShiftAveraged",
+        isotropic: "Gaussian Laplace ReluNTK",
         layers: "Activation AvgPool Conv Dense Erf Flatten GlobalAvgPool Relu",
         patches: "Convolutional Local",
         symmetries: "Permutations QuarterTurns Reflections ShiftWindow SignFlips",

@@ -16,9 +16,10 @@ import torch
 from cntk_lib.compute import memory
 from cntk_lib.compute.files import write_together
 from cntk_lib.compute.inputs import Device, non_negative, whole
+from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.groups import Shifts
-from cntk_lib.kernels.isotropic import ReluNTK, ShiftAveraged
+from cntk_lib.kernels.isotropic import ReluNTK
 from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.encodings import Category, Date, Number, Words
 from cntk_lib.learn.kernel_file import rebuilt, written
@@ -163,7 +164,7 @@ def _rebuilt(
 
 def _named(kernel: Kernel, ndim: int) -> tuple[Any, float | None]:
     """The inverse of `named_kernel`; or else the whole kernel, or the name of a user's own."""
-    shifted = isinstance(kernel, ShiftAveraged) and kernel.group == Shifts(min(2, ndim - 1))
+    shifted = isinstance(kernel, Averaged) and kernel.group == Shifts(min(2, ndim - 1))
     base: Any = vars(kernel)["base"] if shifted else kernel
     for name, family in FAMILIES.items():
         if type(base) is family and base.invariant:

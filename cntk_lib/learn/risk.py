@@ -12,7 +12,7 @@ from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
     as_device,
-    as_points,
+    as_new_points,
     as_tensor,
     as_training_set,
     home_of,
@@ -79,12 +79,7 @@ class RidgePath:
         if weights.shape != (len(y),) or (weights <= 0).any():
             raise ValueError(f"weights must be {len(y)} numbers above zero")
         self._n, self._outputs = float(weights.sum()), y.shape[1:]
-        memory.require(
-            8 * 5 * len(x) ** 2,
-            x.device,
-            f"A ridge path on {len(x):,} points",
-            "Use fewer points: the memory grows as their square.",
-        )
+        memory.require(8 * 5 * len(x) ** 2, x.device, f"A ridge path on {len(x):,} points")
         gram, y = kernel(x), y.reshape(len(y), -1)
         stand_ins = _stand_ins(gram, y) if merge_copies else torch.arange(len(x), device=x.device)
         rows, self._place = stand_ins.unique(return_inverse=True)
@@ -151,12 +146,7 @@ class RidgePath:
     @torch.no_grad()
     def predict(self, x: ArrayLike, ridge: ArrayLike) -> Tensor:
         """What `KernelRidge` predicts at x (m, ...): (m,) or (m, outputs) for each ridge."""
-        x = as_points(x, "x")
-        if x.shape[1:] != self._x.shape[1:]:
-            raise ValueError(
-                f"the points of x have shape {tuple(x.shape[1:])}, "
-                f"but the training points had shape {tuple(self._x.shape[1:])}"
-            )
+        x = as_new_points(x, self._x.shape[1:])
         shifted = self._shifted(ridge)
         weights = shifted.reciprocal().where(shifted > self._rounding, 0)
         dual = (self._solve(weights) * self._roots / self._n).movedim(-2, 0)

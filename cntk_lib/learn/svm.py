@@ -105,9 +105,9 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
 
 def require_solver_memory(n: int, x: Tensor) -> None:
     """Refuse unless an n×n Gram matrix fits beside x, and the solver's float64 copy on the CPU."""
-    what, instead = f"An SVM on {n:,} points", "Use fewer points: the memory grows as their square."
-    memory.require(n * n * x.element_size(), x.device, what, instead)
-    memory.require(n * n * (x.element_size() + 8), torch.device("cpu"), what, instead)
+    what = f"An SVM on {n:,} points"
+    memory.require(n * n * x.element_size(), x.device, what)
+    memory.require(n * n * (x.element_size() + 8), torch.device("cpu"), what)
 
 
 def solve_dual(gram: Tensor, signs: Tensor, C: float) -> tuple[Tensor, Tensor]:

@@ -31,8 +31,7 @@ def solver_for(gram: OnDemand, ridge: float) -> Solver:
     n, x, everything = len(gram), gram.x, slice(None)
     if Cholesky.bytes(n, x.dtype, ridge) < 0.8 * memory.free_bytes(x.device):
         return Cholesky(gram.block(everything, everything), ridge)
-    advice = "Use fewer points: the memory grows as their square."
-    memory.require(InPlace.bytes(n) + 3 * x.nbytes, x.device, f"Regression on {n:,} points", advice)
+    memory.require(InPlace.bytes(n) + 3 * x.nbytes, x.device, f"Regression on {n:,} points")
     return InPlace(gram.strips(), n, ridge)
 
 

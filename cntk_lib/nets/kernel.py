@@ -9,7 +9,7 @@ from torch import Tensor
 from cntk_lib.compute import formulas
 from cntk_lib.compute.distances import Cloud
 from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import first_bad_row
+from cntk_lib.compute.inputs import refuse_overflow
 from cntk_lib.compute.policy import Policy
 from cntk_lib.compute.recursion import RELU
 from cntk_lib.compute.tiles import Tiling
@@ -55,14 +55,11 @@ class NetworkKernel(Kernel):
         # Whole operations are compared, so that no option of theirs can be overlooked.
         dense, output = (Affine(each.weight_std, each.bias_std) for each in (first, last))
         gain = last.weight_std * first.weight_std / math.sqrt(math.prod(shape))
-        base, constant = (
-            _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk),
-            last.bias_std**2,
-        )
+        base = _OneHiddenLayer(last.weight_std * first.bias_std, gain, self.ntk)
         if planned.operations == (dense, Act(RELU), output):
-            return base + constant
+            return base + last.bias_std**2
         if planned.operations == (replace(dense, window=space), Act(RELU), Pool(space), output):
-            return base.averaged(Shifts(len(space))) + constant
+            return base.averaged(Shifts(len(space))) + last.bias_std**2
         return None
 
 
@@ -75,7 +72,4 @@ class _OneHiddenLayer(ReluNTK):
         return Profile(formulas.relu_ntk if self.ntk else formulas.relu_nngp, angular=True)
 
     def embed(self, x: Tensor, policy: Policy) -> Cloud:
-        scaled = x * self.gain
-        if (row := first_bad_row(scaled)) is not None:
-            raise ValueError(f"k(x, x) overflows {x.dtype} in row {row}: rescale the points")
-        return super().embed(scaled, policy)
+        return super().embed(refuse_overflow(x * self.gain, "k(x, x)"), policy)

@@ -13,7 +13,7 @@ from cntk_lib.compute.inputs import (
     ArrayLike,
     Device,
     as_device,
-    as_points,
+    as_new_points,
     as_training_set,
     home_of,
     non_negative,
@@ -130,12 +130,7 @@ def train(
     point_shape, label_shape, dtype = x.shape[1:], y.shape[1:], x.dtype
 
     def predict(points: ArrayLike) -> Tensor:
-        points = as_points(points, "x")
-        if points.shape[1:] != point_shape:
-            raise ValueError(
-                f"the points of x have shape {tuple(points.shape[1:])}, "
-                f"but the training points had shape {tuple(point_shape)}"
-            )
+        points = as_new_points(points, point_shape)
         with torch.autocast(origin.device.type, enabled=False), without_tf32(origin):
             values = descent.predict(points.to(origin))
         values = values.to(points.device, dtype).reshape(len(modules), len(points), *label_shape)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.exceptions import NotFittedError
 
 import cntk_lib as ck
@@ -121,10 +122,51 @@ def test_foreign_newer_and_inconsistent_files_are_named(saved, in_header, in_arr
         ck.load_model(saved.with_name("other.npz"))
 
 
+POINTS = ck.data.uniform_cube(20, (1, 4)).numpy()
+CNN = ck.Conv((3,)), ck.Activation(torch.tanh), ck.AvgPool((2,)), ck.Flatten(), ck.Dense()
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        (ck.Matern([1, 2, 3, 4], 2.5) * ck.ReluNTK() ** 2 + 1).normalised(),
+        ck.Laplace().averaged(ck.Shifts() * ck.Reflections()) + ck.Gaussian().local(2),
+        ck.Network(*CNN).ntk,
+        ck.Hierarchical([2, 2]).nngp,
+    ],
+)
+def test_any_kernel_of_the_library_is_saved(tmp_path, kernel):
+    model = ck.KernelRegressor(kernel).fit(POINTS[3:], POINTS[3:].sum((1, 2)))
+    model.save(tmp_path / "model.npz")
+    loaded = ck.load_model(tmp_path / "model.npz")
+    assert loaded.kernel_ == kernel
+    np.testing.assert_array_equal(loaded.predict(POINTS), model.predict(POINTS))
+
+
+def test_a_users_kernel_is_given_again_and_checked(tmp_path):
+    def power(n):
+        return ck.kernel(lambda x, y: (1 + x[:, 0] @ y[:, 0].T) ** n)
+
+    model, path = ck.KernelRegressor(power(2)).fit(POINTS, POINTS.sum((1, 2))), tmp_path / "m.npz"
+    model.save(path)
+    loaded = ck.load_model(path, kernel=power(2))
+    np.testing.assert_array_equal(loaded.predict(POINTS), model.predict(POINTS))
+    for kernel, message in [(None, "holds no code"), (power(3), "is not the kernel")]:
+        with pytest.raises(ValueError, match=message):
+            ck.load_model(path, kernel=kernel)
+
+
+@pytest.mark.parametrize("written", [{"class": "eval"}, {"function": "load"}, {"class": "Dense"}])
+def test_a_file_can_name_nothing_but_kernels(saved, written):
+    arrays = dict(np.load(saved))
+    header = json.loads(arrays["header"].tobytes()) | {"kernel": written}
+    np.savez(saved, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    with pytest.raises(ValueError, match="damaged"):
+        ck.load_model(saved)
+
+
 def test_a_model_that_cannot_be_saved_leaves_the_old_file(saved):
     before = saved.read_bytes()
-    with pytest.raises(ValueError, match="kernels that have a name"):
-        ck.KernelRegressor(2 * ck.Laplace()).fit(TABLE, PRICE).save(saved)
     with pytest.raises(NotFittedError):
         ck.KernelRegressor().save(saved)
     assert saved.read_bytes() == before
