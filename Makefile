@@ -35,6 +35,7 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 resolve: $(READY)  ## Do the pins agree with PyPI's torch, on Linux and macOS? Installs nothing
 	$(BIN)/pytest tests/release/test_pins.py

@@ -3,9 +3,9 @@ from . import nets as nets
 from . import plot as plot
 from . import studies as studies
 from . import theory as theory
-from .compute.paths import SlowPathWarning as SlowPathWarning
-from .compute.policy import Policy as Policy
-from .compute.policy import using as using
+from .backends.choose import SlowPathWarning as SlowPathWarning
+from .core.policy import Policy as Policy
+from .core.policy import using as using
 from .curve import Curve as Curve
 from .curve import Estimate as Estimate
 from .kernels.base import Kernel as Kernel

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import ArrayLike, as_sizes, as_tensor, non_negative, positive
+from cntk_lib.core.inputs import ArrayLike, as_sizes, as_tensor, non_negative, positive
 
 CONFIDENCE = 0.95
 

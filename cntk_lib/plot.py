@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
 from matplotlib.figure import Figure
 
-from cntk_lib.compute.inputs import ArrayLike
+from cntk_lib.core.inputs import ArrayLike
 
 #: Okabe and Ito's colours, which stay distinct to colour-blind readers.
 COLOURS = {

@@ -16,7 +16,7 @@ import torch
 
 import cntk_lib as ck
 from cntk_lib.cli import main
-from cntk_lib.compute import files, memory
+from cntk_lib.core import files, memory
 
 CPU = torch.device("cpu")
 RUN = ["run", "teacher-student", "--set=sizes=8,16,32", "--set=test_size=20", "--set=dims=3"]

@@ -147,7 +147,7 @@ assert result.curves["Matérn"].exponent().low > 1 / 2  # that of a rough target
 # |---|---|
 # | `make check` | the library's tests, with the examples in its docstrings |
 # | `make test` | the same, and every chapter under nbval |
-# | `make lint` | ruff and mypy |
+# | `make lint` | ruff, mypy, and the direction of imports |
 # | `make resolve` | checks, without installing, that the pins agree with PyPI's torch on Linux and macOS, for the oldest and the newest Python |
 # | `make book`, `make pdf` | `_build/html`, and from it `_build/book.pdf` |
 # | `make test-release` | opens every page in Chromium; installs the wheel and the last commit, each into a new environment, and runs the README's examples |

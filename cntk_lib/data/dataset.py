@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cntk_lib.compute.inputs import as_points
+from cntk_lib.core.inputs import as_points
 from cntk_lib.data import formats, frames, images, limits
 from cntk_lib.data.arrays import LIBSVM_ROW, read_libsvm, read_npy, read_npz
 from cntk_lib.data.cells import Cells, Options

@@ -12,8 +12,8 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.error import HTTPError
 
-from cntk_lib.compute.files import replacing
-from cntk_lib.compute.inputs import positive
+from cntk_lib.core.files import replacing
+from cntk_lib.core.inputs import positive
 from cntk_lib.data.idx import read_idx
 from cntk_lib.data.mnist import find_file
 

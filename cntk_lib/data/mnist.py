@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import whole
+from cntk_lib.core.inputs import whole
 from cntk_lib.data.idx import read_idx
 from cntk_lib.data.synthetic import Seed, generator
 

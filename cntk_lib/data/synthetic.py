@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, whole
+from cntk_lib.core.inputs import ArrayLike, whole
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.linalg.factors import covariance_root
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, non_negative, refuse_overflow, whole
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import Tiling
+from cntk_lib.core.inputs import ArrayLike, non_negative, refuse_overflow, whole
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling
 from cntk_lib.kernels.base import Kernel, Wrap, as_kernel
 
 

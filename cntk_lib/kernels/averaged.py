@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling, spans
 from cntk_lib.kernels.base import DIAGONAL_BLOCK, Kernel, as_kernel
 from cntk_lib.kernels.groups import Group, Shifts
 from cntk_lib.kernels.isotropic import Isotropic

@@ -10,12 +10,12 @@ from sklearn.gaussian_process import kernels as sklearn_kernels
 from torch import Tensor
 
 from cntk_lib import kernels
-from cntk_lib.compute import tiles
-from cntk_lib.compute.describe import describe
-from cntk_lib.compute.inputs import ArrayLike, as_point_pair, as_points, as_tensor
-from cntk_lib.compute.policy import Policy, current
-from cntk_lib.compute.portable import here_or_on_cpu
-from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.core import tiles
+from cntk_lib.core.describe import describe
+from cntk_lib.core.inputs import ArrayLike, as_point_pair, as_points, as_tensor
+from cntk_lib.core.policy import Policy, current
+from cntk_lib.core.portable import here_or_on_cpu
+from cntk_lib.core.tiles import Tiling, spans
 from cntk_lib.kernels.groups import Group
 from cntk_lib.kernels.parameters import Parameterised
 

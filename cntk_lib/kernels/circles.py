@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import Tiling
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling
 from cntk_lib.kernels.base import Kernel, as_kernel
 
 

@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import correlation, memory, tables
-from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, whole
-from cntk_lib.compute.portable import mapped
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, as_points, misfit, whole
+from cntk_lib.core.portable import mapped
+from cntk_lib.maths import tables
+from cntk_lib.maths.shifts import shifted_copies
 
 
 class Group(ABC):
@@ -114,7 +116,7 @@ class Shifts(Group):
     def move(self, x: Tensor, numbers: Tensor) -> Tensor:
         """Like `act`, for any list of elements."""
         points = with_channels(x, self.space(x.shape[1:]))
-        copies = correlation.shifted_copies(points, numbers.to(x.device))
+        copies = shifted_copies(points, numbers.to(x.device))
         return copies.reshape(len(x), len(numbers), *x.shape[1:])
 
     def generating_rows(self, shape: Sequence[int]) -> Iterable[np.ndarray]:

@@ -18,12 +18,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import misfit, non_negative, positive, refuse_overflow, whole
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.recursion import RELU, Pair, trained
-from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.core.inputs import misfit, non_negative, positive, refuse_overflow, whole
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.isotropic import polar
+from cntk_lib.maths.recursion import RELU, Pair, trained
 
 _TEMPORARIES = 12  # arrays with an entry for each first-layer node that are alive at once
 

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import distances, formulas, memory, paths
-from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import (
+from cntk_lib.backends import choose
+from cntk_lib.backends.torch import distances
+from cntk_lib.backends.torch.distances import Cloud
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     as_points,
     as_tensor,
@@ -21,11 +22,13 @@ from cntk_lib.compute.inputs import (
     positive,
     refuse_overflow,
 )
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.portable import mapped
-from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.portable import mapped
+from cntk_lib.core.tiles import Tiling, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import with_channels
+from cntk_lib.maths import formulas
+from cntk_lib.maths.formulas import Profile
 
 
 class Isotropic(Kernel):
@@ -46,7 +49,7 @@ class Isotropic(Kernel):
     def tiling(self, x: Tensor, y: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tiling:
         left = self.embed(with_channels(x, space), policy)
         right = left if y is x else self.embed(with_channels(y, space), policy)
-        return paths.tiling(self.as_profile(), left, right, policy)
+        return choose.tiling(self.as_profile(), left, right, policy)
 
     def diagonal(self, x: Tensor, policy: Policy, space: tuple[int, ...] = ()) -> Tensor:
         cloud = self.embed(with_channels(x, space), policy)

@@ -9,11 +9,11 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from cntk_lib.compute import formulas
-from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.inputs import positive
-from cntk_lib.compute.policy import Policy
+from cntk_lib.backends.torch.distances import Cloud
+from cntk_lib.core.inputs import positive
+from cntk_lib.core.policy import Policy
 from cntk_lib.kernels.isotropic import Radial
+from cntk_lib.maths import formulas
 
 _CLOSED_FORMS = {
     0.5: formulas.laplace,

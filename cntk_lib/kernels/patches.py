@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import paths
-from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, whole
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import Tiling, spans
+from cntk_lib.backends import choose
+from cntk_lib.backends.torch.distances import Cloud
+from cntk_lib.core.inputs import ArrayLike, as_points, misfit, whole
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling, spans
 from cntk_lib.kernels.base import Kernel, Sides, as_kernel
 from cntk_lib.kernels.groups import Group, Shifts
 from cntk_lib.kernels.isotropic import Isotropic
@@ -85,7 +85,7 @@ class Patched(Kernel):
         small = x[0, 0].numel() <= _MOST_DIRECT_COORDINATES
         if isinstance(base, Isotropic) and base.invariant and small:
             clouds = _embedded(base, x, policy), _embedded(base, y, policy)
-            if fused := paths.patch_tiling(base.as_profile(), *clouds, policy):
+            if fused := choose.patch_tiling(base.as_profile(), *clouds, policy):
                 yield fused
                 return
         yield from (base.tiling(x[:, i], y[:, i], policy) for i in range(x.shape[1]))

@@ -14,9 +14,9 @@ import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, as_points, misfit, positive
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import Tiling
+from cntk_lib.core.inputs import ArrayLike, as_points, misfit, positive
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling
 from cntk_lib.kernels.base import Kernel
 
 _MOST_DIMENSIONS = 4  # each one makes an entry a dozen times dearer

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import tables
-from cntk_lib.compute.inputs import misfit, whole
+from cntk_lib.core.inputs import misfit, whole
 from cntk_lib.kernels.groups import Generated, Group, Shifts, last_axes
+from cntk_lib.maths import tables
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import torch
 from matplotlib.axes import Axes
 
 from cntk_lib import plot
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,

@@ -13,8 +13,8 @@ from pandas.api import types
 from scipy import sparse
 from sklearn.utils import check_array
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, as_points
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, as_points
 from cntk_lib.learn.encodings import (
     Category,
     Date,

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, as_points
+from cntk_lib.core.inputs import ArrayLike, as_points
 
 _CHANCE = 0.05
 _MANY = 40  # fewer pairs than this must each be that much less likely

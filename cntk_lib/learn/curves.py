@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,
@@ -20,7 +20,7 @@ from cntk_lib.compute.inputs import (
     non_negative,
     whole,
 )
-from cntk_lib.compute.tiles import progress
+from cntk_lib.core.tiles import progress
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel

@@ -7,13 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import correlation, memory
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_points, as_sizes, whole
-from cntk_lib.compute.policy import current
-from cntk_lib.compute.tiles import progress, rectangle_tiles, spans
+from cntk_lib.backends.torch import correlation
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, Device, as_device, as_points, as_sizes, whole
+from cntk_lib.core.policy import current
+from cntk_lib.core.tiles import progress, rectangle_tiles, spans
 from cntk_lib.curve import Curve, Estimate, _estimate
 from cntk_lib.data import generator
 from cntk_lib.kernels.groups import Shifts, with_channels
+from cntk_lib.maths.shifts import shifted_each
 
 _REMEASURED = 64  # this many of each probe's nearest points get their distance from differences
 
@@ -138,7 +140,7 @@ def _sorted_distances(points: Tensor, rows: Tensor) -> Tensor:
     for part in spans(len(first), policy.batch(8 * numbers, points.device)):
         a, b = first[part], second[part]
         inner = correlation.correlate(transformed[a], transformed[b], space, paired=True)
-        moved = correlation.shifted_each(points[b], inner[:, 0].argmax(1))
+        moved = shifted_each(points[b], inner[:, 0].argmax(1))
         exact[part] = (points[a] - moved).double().flatten(1).norm(dim=1)
     distances[:, :count] = exact.view(-1, count)
     return distances.sort(1).values

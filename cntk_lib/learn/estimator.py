@@ -12,9 +12,9 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_new_points, as_points
-from cntk_lib.compute.policy import Policy, using
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, Device, as_device, as_new_points, as_points
+from cntk_lib.core.policy import Policy, using
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Laplace, median_distance
 from cntk_lib.linalg.gram import OnDemand

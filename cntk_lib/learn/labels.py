@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, as_tensor
-from cntk_lib.compute.warn import warn
+from cntk_lib.core.inputs import ArrayLike, as_tensor
+from cntk_lib.core.warn import warn
 
 MOST_CLASSES = 1000
 _FEW_VALUES = 20  # up to so many whole numbers are taken for classes

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.files import write_together
-from cntk_lib.compute.inputs import Device, non_negative, whole
+from cntk_lib.core import memory
+from cntk_lib.core.files import write_together
+from cntk_lib.core.inputs import Device, non_negative, whole
 from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.groups import Shifts

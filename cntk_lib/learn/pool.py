@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, as_points, as_training_set
+from cntk_lib.core.inputs import ArrayLike, as_points, as_training_set
 from cntk_lib.data import generator
 from cntk_lib.learn.columns import Columns, as_features
 from cntk_lib.learn.copies import groups

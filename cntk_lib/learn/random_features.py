@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,
@@ -26,7 +26,7 @@ from cntk_lib.compute.inputs import (
     non_negative,
     whole,
 )
-from cntk_lib.compute.portable import here_or_on_cpu
+from cntk_lib.core.portable import here_or_on_cpu
 from cntk_lib.data.synthetic import Seed, generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.isotropic import Gaussian, Laplace

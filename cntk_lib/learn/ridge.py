@@ -7,7 +7,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from torch import Tensor
 
-from cntk_lib.compute.inputs import (
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,
@@ -15,8 +15,8 @@ from cntk_lib.compute.inputs import (
     home_of,
     non_negative,
 )
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu, under_policy
 from cntk_lib.linalg.factors import eigen, warn_if_singular

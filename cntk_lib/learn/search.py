@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,

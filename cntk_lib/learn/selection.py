@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_training_set
+from cntk_lib.core.inputs import ArrayLike, Device, as_device, as_training_set
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.examples import Examples
 from cntk_lib.learn.labels import as_numbers

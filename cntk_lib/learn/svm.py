@@ -9,9 +9,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.svm import SVC
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, Device, home_of, positive
-from cntk_lib.compute.policy import Policy
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, Device, home_of, positive
+from cntk_lib.core.policy import Policy
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.curves import Row, split
 from cntk_lib.learn.estimator import (

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import Device, as_device, as_sizes, non_negative, whole
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import Device, as_device, as_sizes, non_negative, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator, sample_fields, uniform_cube
 from cntk_lib.kernels.base import Kernel, as_kernel

@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from cntk_lib.compute.inputs import ArrayLike, Device, as_device, as_tensor, home_of
-from cntk_lib.compute.policy import Policy
+from cntk_lib.core.inputs import ArrayLike, Device, as_device, as_tensor, home_of
+from cntk_lib.core.policy import Policy
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.calibration import calibration
 from cntk_lib.learn.columns import Columns, as_features

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.warn import warn
+from cntk_lib.core import memory
+from cntk_lib.core.warn import warn
 
 _EPSILON = torch.finfo(torch.float64).eps
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.policy import current
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core.policy import current
+from cntk_lib.core.tiles import spans
 from cntk_lib.kernels.base import Kernel
 
 STRIP_HEIGHT = 2000  # tall enough for matrix products to run at full speed

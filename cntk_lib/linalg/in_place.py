@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.tiles import progress
+from cntk_lib.core import memory
+from cntk_lib.core.tiles import progress
 from cntk_lib.linalg import gram
 from cntk_lib.linalg.factors import cholesky, pivot_rounding
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 from cntk_lib.linalg.factors import cholesky, eigen, pivot_rounding
 from cntk_lib.linalg.gram import OnDemand
 from cntk_lib.linalg.in_place import InPlace

@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import formulas, memory, paths, stages, stencil, stencil_cpu
-from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.formulas import Profile, root
-from cntk_lib.compute.inputs import refuse_overflow
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.recursion import Pair, reciprocal
-from cntk_lib.compute.stages import Maps
-from cntk_lib.compute.stencil import Job, Pooled
-from cntk_lib.compute.tiles import NoRoutine, Tiling, spans
+from cntk_lib.backends import choose
+from cntk_lib.backends.llvm import stencil_cpu
+from cntk_lib.backends.torch import stencil
+from cntk_lib.backends.torch.distances import Cloud
+from cntk_lib.backends.torch.stencil import Job, Pooled
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import refuse_overflow
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import NoRoutine, Tiling, spans
 from cntk_lib.kernels.isotropic import ReluNTK
+from cntk_lib.maths import formulas, stages
+from cntk_lib.maths.formulas import Profile, root
+from cntk_lib.maths.recursion import Pair, reciprocal
+from cntk_lib.maths.stages import Maps
 from cntk_lib.nets import ranges
 from cntk_lib.nets.plan import Plan
 
@@ -61,7 +65,9 @@ class Deep:
         self.most_pairs = max(1, (budget - 2 * self.most_points * maps) // pooled)
         updates = sum(stage.sites * len(stage.steps) for stage in plan.stages)
         work, inputs = (updates * len(x), [x]) if y is None else (updates * len(x) * len(y), [x, y])
-        self.lanes = paths.fused(lambda: self._lanes(pooled + 2 * maps), work, policy, *inputs) or 0
+        self.lanes = (
+            choose.fused(lambda: self._lanes(pooled + 2 * maps), work, policy, *inputs) or 0
+        )
         if self.lanes:
             self.most_points = max(self.most_points, self.lanes)
             self.most_pairs = max(self.most_pairs, self.lanes)
@@ -97,7 +103,7 @@ class Deep:
             # Near the antipode π − θ would be all rounding, so measure it as the angle to −y.
             others = [y, Cloud(-y.points)] if self.job.two_sided else [y]
             profile = Profile(formulas.bare_angle, angular=True)
-            angles = [paths.tiling(profile, x, each, self.policy) for each in others]
+            angles = [choose.tiling(profile, x, each, self.policy) for each in others]
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             x, y = left[rows], right[cols]

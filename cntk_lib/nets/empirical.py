@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute import memory, tiles
-from cntk_lib.compute.correlation import exact_matmul
-from cntk_lib.compute.inputs import ArrayLike, as_point_pair, first_bad_row
-from cntk_lib.compute.policy import Policy, current
-from cntk_lib.compute.portable import here_or_on_cpu, without_tf32
-from cntk_lib.compute.tiles import Tiling, rectangle_tiles, spans
+from cntk_lib.backends.torch.correlation import exact_matmul
+from cntk_lib.core import memory, tiles
+from cntk_lib.core.inputs import ArrayLike, as_point_pair, first_bad_row
+from cntk_lib.core.policy import Policy, current
+from cntk_lib.core.portable import here_or_on_cpu, without_tf32
+from cntk_lib.core.tiles import Tiling, rectangle_tiles, spans
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.nets.empirical_gradients import Factors, Gradients
 from cntk_lib.nets.empirical_module import exact_dtype, private_copy, with_autograd

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute.policy import current
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core.policy import current
+from cntk_lib.core.tiles import spans
 from cntk_lib.nets.empirical_module import (
     Tokens,
     exact_dtype,

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cntk_lib.compute.policy import Policy
+from cntk_lib.core.policy import Policy
 from cntk_lib.nets.empirical_module import Tokens, examine, leaves, trainable
 
 #: One parameter's gradients: (g, a), or (the gradient itself,). Each has the shape

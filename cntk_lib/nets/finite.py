@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.stages import taps
+from cntk_lib.core import memory
+from cntk_lib.maths.stages import taps
 from cntk_lib.nets.layer import Affine
 
 # On patches this small, a matrix product is several times faster than torch's convolution.

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, as_points, as_training_set, positive, whole
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, as_points, as_training_set, positive, whole
+from cntk_lib.core.tiles import spans
 from cntk_lib.nets.layers import Dense, Relu
 from cntk_lib.nets.network import Network
 

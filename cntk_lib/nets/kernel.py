@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from cntk_lib.compute import formulas
-from cntk_lib.compute.distances import Cloud
-from cntk_lib.compute.formulas import Profile
-from cntk_lib.compute.inputs import refuse_overflow
-from cntk_lib.compute.policy import Policy
-from cntk_lib.compute.recursion import RELU
-from cntk_lib.compute.tiles import Tiling
+from cntk_lib.backends.torch.distances import Cloud
+from cntk_lib.core.inputs import refuse_overflow
+from cntk_lib.core.policy import Policy
+from cntk_lib.core.tiles import Tiling
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import ReluNTK
+from cntk_lib.maths import formulas
+from cntk_lib.maths.formulas import Profile
+from cntk_lib.maths.recursion import RELU
 from cntk_lib.nets import plan
 from cntk_lib.nets.deep import Deep
 from cntk_lib.nets.layer import Act, Affine, Layer, Pool

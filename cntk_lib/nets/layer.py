@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute.recursion import Nonlinearity
+from cntk_lib.maths.recursion import Nonlinearity
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cntk_lib.compute import recursion
-from cntk_lib.compute.inputs import non_negative, positive, whole
+from cntk_lib.core.inputs import non_negative, positive, whole
+from cntk_lib.maths import recursion
 from cntk_lib.nets.finite import Weights
 from cntk_lib.nets.layer import Act, Affine, Layer, Operation, Pool, Signal
 from cntk_lib.nets.quadrature import Quadrature

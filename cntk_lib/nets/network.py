@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from cntk_lib.compute.inputs import whole
+from cntk_lib.core.inputs import whole
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.nets import plan
 from cntk_lib.nets.kernel import NetworkKernel

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cntk_lib.compute.recursion import IDENTITY
-from cntk_lib.compute.stages import Size, Stage, Step
+from cntk_lib.maths.recursion import IDENTITY
+from cntk_lib.maths.stages import Size, Stage, Step
 from cntk_lib.nets.layer import Act, Affine, Layer, Operation, Pool, Signal
 
 

@@ -15,11 +15,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from cntk_lib.compute.formulas import root
-from cntk_lib.compute.portable import mapped
-from cntk_lib.compute.recursion import Features, Nonlinearity, Pair
-from cntk_lib.compute.tiles import spans
-from cntk_lib.compute.warn import warn
+from cntk_lib.core.portable import mapped
+from cntk_lib.core.tiles import spans
+from cntk_lib.core.warn import warn
+from cntk_lib.maths.formulas import root
+from cntk_lib.maths.recursion import Features, Nonlinearity, Pair
 
 _TERMS = 256
 _TOLERANCE = 1e-10

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,
@@ -20,8 +20,8 @@ from cntk_lib.compute.inputs import (
     positive,
     whole,
 )
-from cntk_lib.compute.portable import here_or_on_cpu, without_tf32
-from cntk_lib.compute.tiles import progress, spans
+from cntk_lib.core.portable import here_or_on_cpu, without_tf32
+from cntk_lib.core.tiles import progress, spans
 from cntk_lib.data import generator
 from cntk_lib.nets.empirical_ensemble import Ensemble
 from cntk_lib.nets.empirical_module import private_copy, with_autograd

@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve, Estimate
+from cntk_lib.jobs.task import Task, Value
 from cntk_lib.kernels.base import Kernel, kernel
 from cntk_lib.kernels.groups import Generated, Group, Shifts
 from cntk_lib.kernels.isotropic import Laplace
@@ -27,7 +28,6 @@ from cntk_lib.kernels.symmetries import Permutations, SignFlips
 from cntk_lib.studies.curves import exponent, field_bytes, field_curve, only
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task, Value
 
 DIM = 3
 FEWEST_DRAWN = 64  # with fewer points, the curves are still far from their power laws

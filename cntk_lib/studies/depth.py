@@ -16,15 +16,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.circles import OnCircles
 from cntk_lib.kernels.hierarchical import Hierarchical
 from cntk_lib.studies.curves import exponent, field_bytes, field_curve
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import Spectrum, circle_spectrum, predict_curve
 
 #: The dimension at which every level is tried, and the curves are predicted.

@@ -8,9 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes
+from cntk_lib.core.inputs import as_sizes
 from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.hierarchical import Hierarchical
 from cntk_lib.linalg.solvers import Cholesky
@@ -19,7 +20,6 @@ from cntk_lib.studies.curves import exponent
 from cntk_lib.studies.pool import both_kernels, gram
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 LABELS = {
     "Laplace": "dense",

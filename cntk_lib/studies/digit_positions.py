@@ -15,19 +15,19 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute import correlation
-from cntk_lib.compute.inputs import as_sizes, whole, whole_between
+from cntk_lib.core.inputs import as_sizes, whole, whole_between
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.data import generator, translated_mnist
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.learn.curves import check_split, learning_curve
 from cntk_lib.learn.dimension import Neighbours
+from cntk_lib.maths.shifts import shifted_each
 from cntk_lib.studies import tasks
 from cntk_lib.studies.pool import regression_flops
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, scales
-from cntk_lib.studies.tasks import Task
 
 Layout = tuple[int, int]  # side and spacing
 CENTRED: Layout = 1, 1
@@ -49,7 +49,7 @@ def placed(x: Tensor, layout: Layout, seed: int = 0) -> Tensor:
     side, spacing = layout
     steps = generator(seed, side, spacing).integers(side, size=(len(x), 2)) - side // 2
     shifts = torch.from_numpy(steps * spacing % _WIDTH @ [_WIDTH, 1]).to(x.device)
-    return correlation.shifted_each(x[:, None], shifts)[:, 0]
+    return shifted_each(x[:, None], shifts)[:, 0]
 
 
 def plan(

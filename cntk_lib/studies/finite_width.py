@@ -20,10 +20,11 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import ArrayLike, as_sizes, as_tensor, whole
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core.inputs import ArrayLike, as_sizes, as_tensor, whole
+from cntk_lib.core.tiles import spans
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator, uniform_cube
+from cntk_lib.jobs.task import Task
 from cntk_lib.learn.gradient_flow import gradient_flow
 from cntk_lib.learn.ridge import KernelRidge
 from cntk_lib.nets import Dense, Erf, Network, Relu
@@ -31,7 +32,6 @@ from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import Trained, train
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, scales
-from cntk_lib.studies.tasks import Task
 
 DIM, NOISE_STD, TEST_SIZE = 8, 0.5, 500
 ACTIVATIONS = {"erf": Erf(), "ReLU": Relu()}

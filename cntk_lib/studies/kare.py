@@ -16,9 +16,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, positive, whole
+from cntk_lib.core.inputs import as_sizes, positive, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data.mnist import PADDING, translated_mnist
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.isotropic import Gaussian, Laplace
 from cntk_lib.learn.curves import check_split, split
@@ -28,7 +29,6 @@ from cntk_lib.studies import tasks
 from cntk_lib.studies.pool import KERNELS, both_kernels, entry_flops
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 FAMILIES: dict[str, Callable[[float], Kernel]] = {"Laplace": Laplace, "Gaussian": Gaussian}
 TITLES = {

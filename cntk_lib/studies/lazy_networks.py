@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from cntk_lib import plot
-from cntk_lib.compute.correlation import shift_indices
-from cntk_lib.compute.inputs import Device, as_sizes, non_negative, positive, whole
+from cntk_lib.backends.torch.correlation import shift_indices
+from cntk_lib.core.inputs import Device, as_sizes, non_negative, positive, whole
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.data import generator, sample_fields, uniform_cube
 from cntk_lib.data.synthetic import Seed
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace, ReluNTK
@@ -29,7 +30,6 @@ from cntk_lib.nets.training import train
 from cntk_lib.studies.curves import only
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 ARCHITECTURES = ("FC", "CN")
 LARGE = 128  # networks are compared with their kernels from this size up

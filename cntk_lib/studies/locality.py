@@ -13,14 +13,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve, Estimate
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.kernels.patches import Convolutional, Local, Patched
 from cntk_lib.studies.curves import field_bytes, field_curve
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 BASE = Laplace()
 #: The teacher's filter size and the dimension, when the student's filter is wrong.

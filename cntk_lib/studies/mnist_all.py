@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data import load_mnist, translated_mnist
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.linalg.factors import warn_if_singular
 from cntk_lib.linalg.gram import double_matmul
 from cntk_lib.linalg.in_place import InPlace
 from cntk_lib.studies import mnist_regression, pool, tasks
 from cntk_lib.studies.study import ByScale, Study, doublings, scales
-from cntk_lib.studies.tasks import Task
 
 
 def plan(

@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.task import Task
 from cntk_lib.learn.curves import regression_errors, split
 from cntk_lib.linalg.factors import cholesky, pivot_rounding
 from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, scales
-from cntk_lib.studies.tasks import Task
 
 FIT_SPAN = 4  # exponents are fitted from a quarter of the largest size up to it
 LARGE_POOL = 10_000  # from here on, one inverse pays for itself over the usual number of repeats

@@ -17,15 +17,15 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import kernel as as_function_kernel
 from cntk_lib.learn.curves import regression_errors, split
 from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import KERNELS, regression_flops, repeated_tasks
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, scales
-from cntk_lib.studies.tasks import Task
 from cntk_lib.theory import data_spectrum, predict_curve
 
 FIT_FRACTIONS = (1 / 64, 1 / 7)  # of the sample: exponents are compared well below its size

@@ -5,15 +5,15 @@ from typing import Any
 import torch
 from matplotlib.figure import Figure
 
-from cntk_lib.compute.inputs import as_sizes, positive
+from cntk_lib.core.inputs import as_sizes, positive
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.task import Task
 from cntk_lib.learn.svm import svm_errors
 from cntk_lib.studies import mnist_regression
 from cntk_lib.studies.curves import row
 from cntk_lib.studies.pool import repeated_tasks
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import Study
-from cntk_lib.studies.tasks import Task
 
 
 def plan(sizes: list[int], C: float, **setting: Any) -> list[Task]:

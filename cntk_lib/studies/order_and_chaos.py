@@ -14,9 +14,10 @@ from matplotlib.figure import Figure
 from scipy import optimize
 from torch import Tensor
 
-from cntk_lib.compute.inputs import as_sizes, positive, whole, whole_between
+from cntk_lib.core.inputs import as_sizes, positive, whole, whole_between
 from cntk_lib.curve import Curve
 from cntk_lib.data import translated_mnist
+from cntk_lib.jobs.task import Task
 from cntk_lib.learn.curves import split
 from cntk_lib.linalg.factors import eigen
 from cntk_lib.nets import Dense, Erf, Network, Relu
@@ -24,7 +25,6 @@ from cntk_lib.studies import tasks
 from cntk_lib.studies.curves import by_name
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, scales
-from cntk_lib.studies.tasks import Task
 
 POOL = 5000
 #: Float64 cannot resolve a larger condition number, so larger ones are reported as this.

@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import as_sizes, whole
-from cntk_lib.compute.tiles import mirror, spans
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import as_sizes, whole
+from cntk_lib.core.tiles import mirror, spans
 from cntk_lib.data import translated_mnist
+from cntk_lib.jobs.task import Task, Value
 from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
@@ -18,7 +19,6 @@ from cntk_lib.learn.curves import check_split
 from cntk_lib.linalg.gram import STRIP_HEIGHT, OnDemand
 from cntk_lib.linalg.solvers import Cholesky
 from cntk_lib.studies import tasks
-from cntk_lib.studies.tasks import Task, Value
 
 KERNELS = ("Laplace", "convolutional Laplace")
 

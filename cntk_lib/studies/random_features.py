@@ -25,10 +25,11 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, positive, whole
+from cntk_lib.core.inputs import as_sizes, positive, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator, translated_mnist, uniform_cube
 from cntk_lib.data.mnist import PADDING
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.isotropic import Gaussian
 from cntk_lib.learn.random_features import (
     FeatureMap,
@@ -41,7 +42,6 @@ from cntk_lib.learn.random_features import (
 from cntk_lib.studies import tasks
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 DATA, KINDS, LAWS = ("cube", "MNIST"), ("ReLU", "Fourier"), ("Gaussian", "real")
 DIM, NOISE_STD = 5, 0.2

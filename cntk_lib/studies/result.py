@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cntk_lib.compute.files import write_together
+from cntk_lib.core.files import write_together
 from cntk_lib.curve import Curve
 
 FORMAT_VERSION = 1

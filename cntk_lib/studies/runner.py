@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import Device, as_device, whole
-from cntk_lib.compute.tiles import progress
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import Device, as_device, whole
+from cntk_lib.core.tiles import progress
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.cluster import run_on_cluster
+from cntk_lib.jobs.local import run_here
+from cntk_lib.jobs.store import Store
+from cntk_lib.jobs.task import Piece, Task, everything
 from cntk_lib.studies import provenance, registry
-from cntk_lib.studies.cluster import run_on_cluster
-from cntk_lib.studies.local import run_here
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.store import Store
-from cntk_lib.studies.tasks import Piece, Task, everything
 
 Folder = str | os.PathLike[str] | None
 

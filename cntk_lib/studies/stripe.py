@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
 from cntk_lib.data import generator, stripe
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.isotropic import ReluNTK
 from cntk_lib.learn.svm import KernelSVC
@@ -24,7 +25,6 @@ from cntk_lib.nets.hinge import HingeFlow, hinge_flow
 from cntk_lib.studies.curves import by_name
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 WIDE_NTK = ReluNTK(bias=1.0)
 LAZY_SCALE = 100.0

@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from cntk_lib.compute.inputs import whole
+from cntk_lib.core.inputs import whole
+from cntk_lib.jobs.task import Task
 from cntk_lib.studies.result import Result
-from cntk_lib.studies.tasks import Task
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 from cntk_lib import plot
-from cntk_lib.compute.inputs import as_sizes, whole
+from cntk_lib.core.inputs import as_sizes, whole
 from cntk_lib.curve import Curve
+from cntk_lib.jobs.task import Task
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace
 from cntk_lib.studies.curves import field_bytes, field_curve
 from cntk_lib.studies.result import Result
 from cntk_lib.studies.study import ByScale, Study, doublings, each_repeat, scales
-from cntk_lib.studies.tasks import Task
 
 PAIRS = ("LL", "CL", "CC")
 KERNELS = {"L": Laplace(), "C": Laplace().averaged(Shifts())}

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from scipy import special
 
-from cntk_lib.compute.inputs import whole_between
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core.inputs import whole_between
+from cntk_lib.core.tiles import spans
 from cntk_lib.data import uniform_cube
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.kernels.circles import OnCircles

@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cntk_lib.compute import tables
 from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel
+from cntk_lib.maths import tables
 from cntk_lib.theory.spectrum import unsuited
 
 #: For each cycle of a map, its length and the product of its signs.

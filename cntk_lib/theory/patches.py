@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cntk_lib.compute.inputs import whole
+from cntk_lib.core.inputs import whole
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.patches import Convolutional, Patched
 from cntk_lib.kernels.periodic import PeriodicLaplace, fourier_transform

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cntk_lib.compute.inputs import as_sizes, non_negative
+from cntk_lib.core.inputs import as_sizes, non_negative
 from cntk_lib.curve import Curve
 from cntk_lib.theory.fixed_point import solve_threshold
 from cntk_lib.theory.spectrum import Spectrum

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import (
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import (
     ArrayLike,
     Device,
     as_device,

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from scipy import special
 
-from cntk_lib.compute.inputs import whole_between
+from cntk_lib.core.inputs import whole_between
 from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.theory import invariants

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from numpy.polynomial import legendre
 
-from cntk_lib.compute import memory
-from cntk_lib.compute.inputs import ArrayLike, as_points, whole, whole_between
+from cntk_lib.core import memory
+from cntk_lib.core.inputs import ArrayLike, as_points, whole, whole_between
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.periodic import PeriodicLaplace, fourier_transform
 from cntk_lib.theory import invariants

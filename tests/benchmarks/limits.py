@@ -4,7 +4,7 @@ import timeit
 
 import torch
 
-from cntk_lib.compute import jit, simd
+from cntk_lib.backends.llvm import jit, simd
 
 
 @jit.compiled

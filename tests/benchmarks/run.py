@@ -16,7 +16,7 @@ import torch
 from tqdm import tqdm
 
 import cntk_lib as ck
-from cntk_lib.compute.inputs import as_device
+from cntk_lib.core.inputs import as_device
 
 from . import ours, selection
 from .limits import limits

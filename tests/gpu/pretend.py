@@ -15,7 +15,8 @@ from torch._C import _functorch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from cntk_lib.compute import distances, paths
+from cntk_lib.backends import choose
+from cntk_lib.backends.torch import distances
 
 GPU = torch.device("cuda", 0)
 _SEEN_ON_THE_GPU = {"device": GPU, "is_cuda": True, "is_cpu": False}
@@ -157,7 +158,7 @@ def pretend_gpu(fused=False):
         mock.patch.multiple(torch.cuda, **functions),
         mock.patch.object(torch.backends.cudnn, "is_acceptable", return_value=False),
         mock.patch.object(torch, "autocast", lambda _, *a, **k: autocast("cpu", *a, **k)),
-        mock.patch.dict(paths.BACKENDS, {} if fused else {"cuda": distances.tiling}),
+        mock.patch.dict(choose.BACKENDS, {} if fused else {"cuda": distances.tiling}),
         PretendGPU() as gpu,
     ):
         yield gpu

@@ -12,8 +12,8 @@ from torch import nn
 
 import cntk_lib as ck
 from cntk_lib.cli import main
-from cntk_lib.compute import memory
-from cntk_lib.compute.portable import without_tf32
+from cntk_lib.core import memory
+from cntk_lib.core.portable import without_tf32
 from cntk_lib.linalg.factors import covariance_root, eigen
 from cntk_lib.linalg.in_place import InPlace
 from cntk_lib.linalg.solvers import Cholesky

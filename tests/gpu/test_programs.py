@@ -65,7 +65,7 @@ def test_the_programs_use_every_public_name():
 @pytest.mark.parametrize("room", sorted({name.split(".")[1] for name in MODULES} - {"__main__"}))
 def test_the_examples_in_the_docstrings(room, cuda):
     names = [name for name in MODULES if name.split(".")[1] == room]
-    for name in set(names) - {"cntk_lib.compute.cuda_routines"}:  # which needs Triton
+    for name in set(names) - {"cntk_lib.backends.triton.cuda_routines"}:  # which needs Triton
         assert not doctest.testmod(importlib.import_module(name)).failed
 
 

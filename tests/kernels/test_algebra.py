@@ -16,7 +16,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import GridSearchCV
 
 import cntk_lib as ck
-from cntk_lib.compute import cpu
+from cntk_lib.backends.llvm import cpu
 
 X, Y = ck.data.uniform_cube(6, 4) - 0.3, ck.data.uniform_cube(5, 4, seed=1) - 0.3
 NET = ck.Network(ck.Dense(1.2, 0.1), ck.Erf(), ck.Dense())

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cntk_lib as ck
-from cntk_lib.compute import cpu
+from cntk_lib.backends.llvm import cpu
 from cntk_lib.kernels.patches import Convolutional, Local
 
 KINDS = ["local", "convolutional"]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cntk_lib as ck
-from cntk_lib.compute import paths
+from cntk_lib.backends import choose
 
 SWAP = ck.Permutations([[1, 0, 2]])
 MINUS = ck.SignFlips(together=True)
@@ -171,13 +171,13 @@ def test_a_window_follows_the_other_factors():
 
 
 def test_a_product_with_shifts_keeps_the_fast_path(monkeypatch):
-    seen, tiling = [], paths.tiling
+    seen, tiling = [], choose.tiling
 
     def spy(profile, x, y, options):
         seen.append((x.shifts, len(x) * len(y)))
         return tiling(profile, x, y, options)
 
-    monkeypatch.setattr(paths, "tiling", spy)
+    monkeypatch.setattr(choose, "tiling", spy)
     x = ck.data.uniform_cube(3, (36, 36))
     group = ck.QuarterTurns() * ck.Shifts(2) * ck.Reflections(2) * ck.ShiftWindow(2, dims=2)
     found = ck.Laplace(10.0).averaged(group)(x[:1], x)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 from cntk_lib.data import uniform_cube
 
 REFERENCE = json.loads((Path(__file__).parent / "neural_tangents_flow.json").read_text())
@@ -119,3 +119,14 @@ def test_bad_input(monkeypatch):
     flow = ck.gradient_flow(NET, X, Y, many)
     with pytest.raises(MemoryError, match="covariance"):
         _ = flow.covariance
+
+
+def test_a_hierarchical_network_of_one_layer_flows_as_the_dense_one():
+    x = ck.data.uniform_cube(9, 4) - 0.5
+    dense = ck.Network(ck.Dense(1.0, 0.2), ck.Relu(), ck.Dense(1.0, 0.2))
+    found, expected = (
+        ck.gradient_flow(net, x[3:], x[3:, 0], x[:3], time=2.0)
+        for net in (ck.Hierarchical([4], 1.0, 0.2), dense)
+    )
+    np.testing.assert_allclose(found.mean, expected.mean)
+    np.testing.assert_allclose(found.covariance, expected.covariance)

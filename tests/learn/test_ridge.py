@@ -8,7 +8,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 from cntk_lib.learn import ridge as solving
 
 X, TEST = ck.data.uniform_cube(30, 4).numpy(), ck.data.uniform_cube(8, 4, seed=1).numpy()

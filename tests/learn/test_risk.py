@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from sklearn.linear_model import RidgeCV
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 
 RIDGES = [0.0, 1e-4, 1e-2, 3.0]
 SCORES = ["kare", "leave_one_out", "log_likelihood"]
@@ -212,9 +212,3 @@ def test_too_many_points_are_refused_before_the_kernel_is_called(monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda device: 10**8)
     with pytest.raises(MemoryError, match="5,000 points"):
         ck.kare(ck.Kernel(), np.zeros(5000), np.zeros(5000), 0.1)
-
-
-def test_cuda_agrees_with_the_cpu(cuda):
-    x, y = examples()
-    here, there = (ck.select(ck.Laplace(), x, y, device=device) for device in ("cpu", cuda))
-    assert (there.ridge, there.risk) == pytest.approx((here.ridge, here.risk))

@@ -127,12 +127,6 @@ def test_no_default_device_no_global_state_and_no_tie_to_the_inputs():
     np.testing.assert_equal(np.random.get_state(), state)  # noqa: NPY002
 
 
-def test_cuda_agrees_with_the_cpu(cuda):
-    found = KernelSVC(CLAP, device=cuda).fit(X, Y).decision_function(X.to(cuda))
-    expected = KernelSVC(CLAP, device="cpu").fit(X, Y).decision_function(X)
-    torch.testing.assert_close(found, expected.to(cuda), atol=10 * TOLERANCE, rtol=0)
-
-
 @pytest.mark.parametrize(
     ("x", "y", "message"),
     [

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
-from cntk_lib.compute.tiles import spans
+from cntk_lib.core import memory
+from cntk_lib.core.tiles import spans
 from cntk_lib.linalg.gram import OnDemand
 from cntk_lib.linalg.in_place import InPlace
 from cntk_lib.linalg.solvers import Cholesky

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 from cntk_lib.data import uniform_cube
 
 

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import cntk_lib as ck
-from cntk_lib.compute import stencil, stencil_cpu
+from cntk_lib.backends.llvm import stencil_cpu
+from cntk_lib.backends.torch import stencil
 
 POOL, TANH = ck.GlobalAvgPool(), ck.Activation(torch.tanh)
 OUT = ck.Dense(1.2, 0.3)

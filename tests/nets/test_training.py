@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import cntk_lib as ck
-from cntk_lib.compute import memory
+from cntk_lib.core import memory
 from cntk_lib.data import generator, uniform_cube
 
 NET = ck.Network(ck.Dense(2.0, 0.5), ck.Erf(), ck.Dense(1.0, 0.5))

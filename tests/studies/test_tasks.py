@@ -15,8 +15,13 @@ import pytest
 import torch
 
 import cntk_lib as ck
-from cntk_lib.studies import local, pool, tasks
-from cntk_lib.studies.tasks import Task
+from cntk_lib.core.policy import current
+from cntk_lib.jobs import local
+from cntk_lib.jobs import task as jobs
+from cntk_lib.jobs.cluster import run_on_cluster
+from cntk_lib.jobs.store import Store
+from cntk_lib.jobs.task import Task
+from cntk_lib.studies import pool, tasks
 
 JOB = {"dims": [3], "sizes": [50, 400], "repeats": 24, "test_size": 100}
 SMALL = JOB | {"sizes": [4, 8], "repeats": 3}
@@ -43,7 +48,7 @@ def performed(monkeypatch):
 
     def perform(function, *rest):
         names.append(function.__name__)
-        return tasks.perform(function, *rest)
+        return jobs.perform(function, *rest)
 
     monkeypatch.setattr(local, "perform", perform)
     return names
@@ -53,7 +58,7 @@ def performed(monkeypatch):
 PAUSING = """
 import itertools, sys
 from cntk_lib.cli import main
-from cntk_lib.studies.store import Store
+from cntk_lib.jobs.store import Store
 
 save, count = Store.save, itertools.count(1)
 Store.save = lambda *piece: (save(*piece), next(count) == 3 and input("paused\\n"))
@@ -148,7 +153,17 @@ def test_a_cluster_survives_losing_a_worker(tmp_path, cluster, uninterrupted, mo
     assert process.wait(timeout=300) == 0
     assert_same(written(tmp_path), uninterrupted)
 
-    monkeypatch.setattr(tasks, "CODE", "edited")
+    def budget(device):
+        return torch.tensor(current().memory)
+
+    budgets = []
+    with ck.using(memory=12345):
+        run_on_cluster(
+            [Task(budget, {})], Store(None), "cpu", lambda _, p: budgets.append(p.value), address
+        )
+    assert budgets == [12345]
+
+    monkeypatch.setattr(jobs, "CODE", "edited")
     with pytest.raises(ValueError, match="another version of cntk_lib"):
         ck.studies.run("teacher-student", scheduler=address, **SMALL)
     monkeypatch.undo()
@@ -188,7 +203,7 @@ def test_no_workers_and_then_no_scheduler_are_both_reported(tmp_path):
 def test_dask_sees_the_size_of_a_piece():
     sizeof = pytest.importorskip("dask.sizeof").sizeof
     for value in [torch.zeros(2000, 2000), {"errors": ck.Curve([1, 2], np.ones((10**6, 2)))}]:
-        assert sizeof(tasks.Piece(value, np.zeros(2))) == pytest.approx(16e6, rel=1e-3)
+        assert sizeof(jobs.Piece(value, np.zeros(2))) == pytest.approx(16e6, rel=1e-3)
 
 
 def test_the_slurm_recipe_gives_a_worker_its_cores():
@@ -265,12 +280,12 @@ def test_keys_tell_parameters_data_and_kernels_apart():
 
 def test_an_edit_to_the_library_changes_every_key(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "cntk_lib", tmp_path / "cntk_lib")
-    monkeypatch.setattr(tasks, "_PACKAGE", tmp_path / "cntk_lib")
+    monkeypatch.setattr(jobs, "_PACKAGE", tmp_path / "cntk_lib")
     before = Task(pieces, {}).key
-    assert tasks._digest_sources() == tasks.CODE
-    formulas = tmp_path / "cntk_lib" / "compute" / "formulas.py"
+    assert jobs._digest_sources() == jobs.CODE
+    formulas = tmp_path / "cntk_lib" / "maths" / "formulas.py"
     formulas.write_text(formulas.read_text().replace("-0.5", "-0.6"))
-    monkeypatch.setattr(tasks, "CODE", tasks._digest_sources())
+    monkeypatch.setattr(jobs, "CODE", jobs._digest_sources())
     assert Task(pieces, {}).key != before
 
 

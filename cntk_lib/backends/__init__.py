@@ -1,0 +1,1 @@
+"""The ways to fill a tile, and the choice among them."""

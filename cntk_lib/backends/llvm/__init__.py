@@ -1,0 +1,1 @@
+"""Fused code for the CPU, traced from Python and compiled by LLVM."""

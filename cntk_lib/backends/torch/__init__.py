@@ -1,0 +1,1 @@
+"""Plain torch: differentiable, on any device, and the reference for the others."""

@@ -1,0 +1,1 @@
+"""Fused code for CUDA."""

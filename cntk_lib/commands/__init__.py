@@ -1,1 +1,0 @@
-"""What each command of ``cntk-lib`` does."""

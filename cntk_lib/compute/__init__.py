@@ -1,1 +1,0 @@
-"""Tiles under a memory budget, correlation over shifts, fused code and factorisations."""

@@ -1,0 +1,1 @@
+"""What every room needs: checked inputs, the policy, memory, tiles and files."""

@@ -1,0 +1,1 @@
+"""Run tasks, here or on a cluster, and store what is finished."""

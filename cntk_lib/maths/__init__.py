@@ -1,0 +1,1 @@
+"""Formulas and tables, written once for all back ends."""
