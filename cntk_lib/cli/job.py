@@ -24,11 +24,11 @@ from cntk_lib.core.inputs import as_device, as_points
 from cntk_lib.data.spelling import listed, name_key, quoted
 from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.labels import Targets, check_range
+from cntk_lib.learn.scaling import float32_notes
 from cntk_lib.learn.search import Trial
 
 FORMAT_VERSION = 1
 _UNEVEN = 30  # columns whose spreads differ by more hardly share a distance
-_FAR_OUT = 1e5  # so many spreads from zero, float32 keeps two digits of a difference
 _READING = (
     "labels",
     "shape",
@@ -98,9 +98,9 @@ class Job:
                 f"the columns' spreads differ {spread.max() / spread[varies].min():,.0f}-fold, so "
                 "the widest rule the distances; if their units differ, give --standardise"
             )
-        if self.options.float32 and (x.mean(0).abs() > _FAR_OUT * spread)[varies].any():
-            self.notes.append("--float32 rounds away much of a coordinate that lies far from zero")
-        x = x.float() if self.options.float32 else x
+        if self.options.float32:
+            self.notes += float32_notes(x)
+            x = x.float()
         return as_points(x, str(source), as_device(self.options.device))
 
     def targets(self) -> Targets:

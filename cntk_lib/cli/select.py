@@ -6,8 +6,8 @@ from dataclasses import asdict
 import pandas as pd
 
 from cntk_lib.cli.job import Job, setting
-from cntk_lib.core.inputs import whole
-from cntk_lib.learn.columns import Columns
+from cntk_lib.core.inputs import as_device, whole
+from cntk_lib.learn.pool import Pool
 from cntk_lib.learn.search import choose
 
 _HOPEFUL = 1.2  # KARE this far below leave-one-out deserves a word
@@ -17,15 +17,10 @@ def run(options: argparse.Namespace) -> None:
     saved, table_file = options.out / "select.json", options.out / "select.csv"
     sample, criterion = whole(options.sample, "--sample", 2), options.criterion.replace("-", "_")
     job = Job.start(options, [saved, table_file])
-    columns = Columns.fit(job.features, job.y, options.keep)
-    job.notes += columns.notes
-    if options.task != "classification" and (absent := columns.unlabelled(job.y)).any():
-        job.notes.append(f"left out {absent.sum():,} rows whose label is a code for a gap")
-        job.features, job.y = job.features[~absent], job.y[~absent]
-    x = job.on_device(columns.transform(job.features), scaled=job.scaling != "none")
-    if (x == x[0]).all():
-        raise ValueError(f"the points of {options.file} are all the same")
-    targets = job.targets()
+    job.targets()  # to note what is odd about the classes, or to name the file that is at fault
+    pool = Pool.of(job.features, job.y, options.task, options.keep, as_device("cpu"))
+    job.notes += pool.notes
+    x, targets = job.on_device(pool.x, scaled=job.scaling != "none"), pool.targets
     with job.noting_warnings():
         choice = choose(
             *(x, targets.values, options.kernel, options.bandwidth, options.ridge, job.scaling),

@@ -27,13 +27,14 @@ from cntk_lib.data import generator
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.forecast import Forecast, fitted_sizes, forecast
 from cntk_lib.learn.pool import Pool
-from cntk_lib.learn.procedure import Outcome, Procedure, structured
+from cntk_lib.learn.procedure import Outcome, Procedure
+from cntk_lib.learn.scaling import float32_notes
+from cntk_lib.learn.search import symmetric
 from cntk_lib.theory import Spectrum, data_spectrum, predict_curve
 
 FEWEST_POINTS = 10
 _LARGEST_DEFAULT_SIZE = 4096
 _SPECTRUM_SAMPLE = 2000
-_FAR_OUT = 1e5  # so many spreads from zero, float32 keeps two digits of a difference
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ def assess(
     if dtype not in (torch.float32, torch.float64):
         raise ValueError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
     if (
-        structured(kernel)
+        symmetric(kernel)
         and isinstance(x, pd.DataFrame)
         and all(t.kind in "biuf" for t in x.dtypes)
     ):
@@ -193,13 +194,13 @@ def assess(
     shared, classes = test_size / (n - test_size), pool.targets.classes
     wrong, typical = [each.misclassified for each in outcomes], _typical(outcomes)
     notes = list(pool.notes)
+    if copies := n - pool.distinct:
+        notes.append(
+            f"{copies:,} of the points repeat others, exactly or after rounding, "
+            "and were kept with them on one side of every split"
+        )
     if dtype == torch.float32 and any(each.setting.scaling.name == "none" for each in outcomes):
-        spread, mean = torch.std_mean(pool.x, 0)
-        if (mean.abs() > _FAR_OUT * spread)[spread > 0].any():
-            notes.append(
-                "float32 rounds away much of a coordinate that lies far from zero; "
-                "the scaling 'standard' prevents that"
-            )
+        notes += float32_notes(pool.x)
     return Assessment(
         curve=Curve(sizes, [each.errors for each in outcomes], shared),
         predicted=_predicted(procedure, typical, sizes, seed),

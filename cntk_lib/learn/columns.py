@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 
 from cntk_lib.core import memory
 from cntk_lib.core.inputs import ArrayLike, as_points
+from cntk_lib.data.spelling import listed
 from cntk_lib.learn.encodings import (
     Category,
     Date,
@@ -28,6 +29,7 @@ from cntk_lib.learn.encodings import (
     date_order,
     gap_code,
 )
+from cntk_lib.learn.labels import has_text
 
 _ENOUGH_ROWS = 20  # with fewer, a column may look like an id, or like the label, by chance
 _PIXELS = 60  # more columns, all numbers, may be a signal: its blank margins must keep their places
@@ -153,7 +155,7 @@ class Columns:
         elif list(table) == positions and set(self.names or ()) != set(positions):
             table = table.set_axis(self.names, axis=1)  # it was an array, and has no names
         if absent := [name for name in self.used if name not in table]:
-            raise ValueError(f"the model needs columns that are missing here: {_listed(absent)}")
+            raise ValueError(f"the model needs columns that are missing here: {listed(absent)}")
         blocks = [encoding(table[name]) for name, encoding in self.encodings.items()]
         return np.hstack(blocks, dtype=np.float64)
 
@@ -168,8 +170,7 @@ def as_features(features: ArrayLike) -> ArrayLike:
         features = np.ma.filled(features.astype(np.float64), np.nan)
     elif not isinstance(features, pd.DataFrame) and not sparse.issparse(features):
         features = np.asarray(features)
-        textual = features.dtype.kind in "OSU" and features.ndim == 2
-        if textual and any(isinstance(each, str) for each in features.flat):
+        if features.ndim == 2 and has_text(features):
             features = pd.DataFrame(features)
     if isinstance(features, pd.DataFrame):
         names = pd.Index([str(name) for name in features.columns], dtype=object)
@@ -182,7 +183,7 @@ def as_features(features: ArrayLike) -> ArrayLike:
 
 def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
     if unknown := [name for name in keep if name not in table]:
-        raise ValueError(f"keep names columns that the table lacks: {_listed(unknown)}")
+        raise ValueError(f"keep names columns that the table lacks: {listed(unknown)}")
     labels = None if y is None else pd.DataFrame(np.asarray(y).reshape(len(y), -1))
     if labels is not None and len(labels) != len(table):
         raise ValueError(f"x has {len(table)} rows but y has {len(labels)}")
@@ -209,7 +210,7 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
     for name in table:
         for deed in [faults[name]] if name in faults else _deeds(used[name]):
             done[deed].append(name)
-    notes = [f"{deed}: {_listed(names)}" for deed, names in done.items()]
+    notes = [f"{deed}: {listed(names)}" for deed, names in done.items()]
     if not used:
         raise ValueError("; ".join(["no column is left to learn from", *notes]))
     return Columns((table.shape[1],), list(table.columns), used, notes=notes)
@@ -301,8 +302,3 @@ def _deeds(encoding: Encoding) -> list[str]:
     if isinstance(encoding, Date):
         return [f"dates, as {', '.join(['time', *encoding.cycles])}", *deeds]
     return deeds if encoding.code is None else [f"{encoding.code:g} taken for a gap", *deeds]
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - 8} more" * (len(names) > 8)
-    return ", ".join(repr(name[:40]) for name in names[:8]) + more

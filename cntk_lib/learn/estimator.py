@@ -6,8 +6,8 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, clone
-from sklearn.exceptions import NotFittedError
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 from torch import Tensor
@@ -75,12 +75,6 @@ class KernelEstimator(BaseEstimator):
             self.n_features_in_ = points.shape[1]
         return points
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(
-                f"this {type(self).__name__} is not fitted: call fit before predict"
-            )
-
     def _new_points(self, x: ArrayLike, centres: Tensor) -> Tensor:
         return as_new_points(self._points(x, fitting=False), centres.shape[1:])
 
@@ -90,6 +84,19 @@ class KernelEstimator(BaseEstimator):
         points = self._new_points(x, centres)
         centres, weights = (each.to(as_device(self.device)) for each in (centres, weights))
         return OnDemand(kernel, centres).sums(points, weights)
+
+
+class Regressor(MultiOutputMixin, RegressorMixin):
+    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
+        """R²: one minus the mean squared error over the variance of y."""
+        return r2_score(on_cpu(y), on_cpu(self.predict(x)), sample_weight=on_cpu(sample_weight))
+
+
+class Classifier(ClassifierMixin):
+    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
+        """The fraction of the labels y that are predicted correctly."""
+        found = on_cpu(self.predict(x))
+        return accuracy_score(on_cpu(y), found, sample_weight=on_cpu(sample_weight))
 
 
 def require_labels(estimator: BaseEstimator, y: ArrayLike) -> None:

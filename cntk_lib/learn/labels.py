@@ -19,6 +19,10 @@ def check_range(extent: float, what: str) -> None:
         raise ValueError(f"{what} range over {extent:.1e}: rescale them to within 1e-100 and 1e100")
 
 
+def has_text(values: np.ndarray) -> bool:
+    return values.dtype.kind in "OSU" and any(isinstance(each, str) for each in values.flat)
+
+
 def task_of(y: ArrayLike) -> str:
     """The one rule: labels are classes if they are text, or a few whole numbers that recur."""
     labels = _checked(y)
@@ -55,12 +59,7 @@ def _check_task(task: str | None) -> None:
 
 def _checked(y: ArrayLike) -> np.ndarray:
     """Text, or finite float64 numbers. A single column becomes flat."""
-    labels = None if isinstance(y, Tensor) else np.asarray(y)
-    if (
-        labels is not None
-        and labels.dtype.kind in "OSU"
-        and any(isinstance(t, str) for t in labels.flat)
-    ):
+    if has_text(labels := np.asarray(() if isinstance(y, Tensor) else y)):
         if gaps := [row for row, t in enumerate(labels.flat) if not isinstance(t, str)]:
             raise ValueError(f"y is text, except in row {gaps[0]}")
     else:

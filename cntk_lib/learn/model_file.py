@@ -16,15 +16,12 @@ import torch
 from cntk_lib.core import memory
 from cntk_lib.core.files import write_together
 from cntk_lib.core.inputs import Device, non_negative, whole
-from cntk_lib.kernels.averaged import Averaged
 from cntk_lib.kernels.base import Kernel, as_kernel
-from cntk_lib.kernels.groups import Shifts
-from cntk_lib.kernels.isotropic import ReluNTK
 from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.encodings import Category, Date, Number, Words
 from cntk_lib.learn.kernel_file import rebuilt, written
 from cntk_lib.learn.scaling import Scaling
-from cntk_lib.learn.search import FAMILIES, Trial, named_kernel
+from cntk_lib.learn.search import Trial, named_kernel
 from cntk_lib.learn.tuned import KernelClassifier, KernelRegressor, TunedEstimator
 
 FORMAT, FORMAT_VERSION = "cntk-lib model", 1
@@ -42,12 +39,12 @@ def save_model(model: TunedEstimator, path: str | os.PathLike[str]) -> None:
     task = "classification" if isinstance(model, KernelClassifier) else "regression"
     kinds = {kind: name for name, kind in _ENCODINGS.items()}
     encodings = model.columns_.encodings.items()
-    name, bandwidth = _named(model.kernel_, model.x_fit_.ndim)
+    bandwidth = model.best_.bandwidth  # only a kernel that was given by name has one
     header = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "task": task,
-        "kernel": name,
+        "kernel": _written(model.kernel_) if bandwidth is None else model.best_.kernel,
         "bandwidth": bandwidth,
         "ranking": [asdict(trial) for trial in model.ranking_],
         "columns": vars(model.columns_)
@@ -162,18 +159,12 @@ def _rebuilt(
     return model
 
 
-def _named(kernel: Kernel, ndim: int) -> tuple[Any, float | None]:
-    """The inverse of `named_kernel`; or else the whole kernel, or the name of a user's own."""
-    shifted = isinstance(kernel, Averaged) and kernel.group == Shifts(min(2, ndim - 1))
-    base: Any = vars(kernel)["base"] if shifted else kernel
-    for name, family in FAMILIES.items():
-        if type(base) is family and base.invariant:
-            width = vars(base)["bias" if family is ReluNTK else "bandwidth"]
-            return "conv-" * shifted + name, float(width)
+def _written(kernel: Kernel) -> Any:
+    """The whole kernel, or the name of a user's own."""
     try:
-        return written(kernel), None
+        return written(kernel)
     except LookupError:
-        return {"own": repr(kernel)}, None
+        return {"own": repr(kernel)}
 
 
 def _probe(model: TunedEstimator) -> np.ndarray:

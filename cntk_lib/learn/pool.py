@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from cntk_lib.core.inputs import ArrayLike, as_points, as_training_set
 from cntk_lib.data import generator
 from cntk_lib.learn.columns import Columns, as_features
 from cntk_lib.learn.copies import groups
+from cntk_lib.learn.estimator import on_cpu
 from cntk_lib.learn.labels import Targets, check_range, task_of
 
 
@@ -34,8 +36,6 @@ class Pool:
     targets: Targets
     #: The rows as they came, if their encoding is learnt from them, and so in each split anew.
     table: pd.DataFrame | np.ndarray | None
-    #: Equal for copies.
-    group: np.ndarray
     notes: list[str]
 
     @staticmethod
@@ -44,7 +44,7 @@ class Pool:
     ) -> "Pool":
         """Ids, copies of the label and rows without a label are left out for good."""
         targets = Targets.of(y, task)
-        labels = y.detach().cpu().numpy() if isinstance(y, Tensor) else np.asarray(y)
+        labels = np.asarray(on_cpu(y))
         flat = isinstance(x, list | tuple | range | np.ndarray | pd.Series) and np.ndim(x) < 2
         features = as_features(as_points(x, "x") if flat else x)
         columns = Columns.fit(features, labels, keep)
@@ -63,14 +63,13 @@ class Pool:
         if not (extent := float(np.ptp(points, axis=0).max())):
             raise ValueError("the points of x are all the same")
         check_range(extent, "the points of x")
-        group = groups(points, targets.values)
-        if copies := len(group) - group.max() - 1:
-            notes.append(
-                f"{copies:,} of the points repeat others, exactly or after rounding, "
-                "and were kept with them on one side of every split"
-            )
         x, y = as_training_set(points, targets.values, device)
-        return Pool(x, y, targets, table, group, notes)
+        return Pool(x, y, targets, table, notes)
+
+    @cached_property
+    def group(self) -> np.ndarray:
+        """Equal for copies."""
+        return groups(self.x, self.y)
 
     @property
     def distinct(self) -> int:

@@ -7,22 +7,17 @@ import torch
 from torch import Tensor
 
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.kernels.isotropic import Isotropic, median_distance
+from cntk_lib.kernels.isotropic import median_distance
 from cntk_lib.learn.curves import check_split, gathered, pool_gram, require_room, squared_error
 from cntk_lib.learn.pool import Pool, Split
 from cntk_lib.learn.scaling import Scaling
-from cntk_lib.learn.search import choose, named_kernel
+from cntk_lib.learn.search import choose, named_kernel, symmetric
 from cntk_lib.learn.tuned_ridge import tuned_predictions
 from cntk_lib.linalg.factors import SingularGramWarning
 from cntk_lib.linalg.gram import Gram, block, double_matmul
 from cntk_lib.linalg.solvers import Cholesky
 
 _SAMPLE = 400  # points on which scalings and bandwidths are compared, in each split
-
-
-def structured(kernel: Kernel | str) -> bool:
-    """Whether the kernel may rely on the coordinates' places, and on their being scaled alike."""
-    return "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +55,7 @@ class Procedure:
         given, x = self.kernel, self.pool.x
         if isinstance(given, Kernel) and self.bandwidth is not None:
             raise ValueError("a Kernel has its own bandwidth: give the kernel by name, or none")
-        self._symmetric = x.ndim > 2 or structured(given)
+        self._symmetric = symmetric(given, x.ndim)
         # Pixels share one unit, and their kernels are too dear to compute anew in each split.
         if self._symmetric and self.scaling in (None, "none"):
             self.scaling = "none"

@@ -3,8 +3,7 @@
 from typing import Any, Self
 
 import torch
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from cntk_lib.core.inputs import (
@@ -18,13 +17,13 @@ from cntk_lib.core.inputs import (
 from cntk_lib.core.policy import Policy
 from cntk_lib.core.tiles import spans
 from cntk_lib.kernels.base import Kernel
-from cntk_lib.learn.estimator import KernelEstimator, like, on_cpu, under_policy
+from cntk_lib.learn.estimator import KernelEstimator, Regressor, like, under_policy
 from cntk_lib.linalg.factors import eigen, warn_if_singular
 from cntk_lib.linalg.gram import STRIP_HEIGHT, OnDemand, double_matmul
 from cntk_lib.linalg.solvers import Cholesky, solver_for
 
 
-class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
+class KernelRidge(Regressor, KernelEstimator):
     """f(x) = k(x)ᵀ(K + n·ridge·I)⁻¹y, which minimises mean((f − y)²) + ridge·‖f‖².
 
     At ``ridge=0`` this is the interpolant of least norm (thesis eq. 2.22). If K is singular it is
@@ -84,7 +83,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         variance n·ridge. It is in the kernel's units, whatever the labels' are; `KernelRegressor`
         fits the amplitude too. It costs one more factorisation, and has no gradients.
         """
-        self._require_fit()
+        check_is_fitted(self)
         sums = self._kernel_sum(x, self.kernel_, self.x_fit_, self.dual_coef_)
         mean = sums + self.intercept_.to(sums.device)
         if not return_std:
@@ -93,10 +92,6 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, KernelEstimator):
         deviation = variances(self.kernel_, centres, points, self.ridge_).sqrt().to(mean.device)
         deviation = deviation.view(-1, *[1] * (mean.ndim - 1)).expand_as(mean).contiguous()
         return like(x, mean), like(x, deviation)
-
-    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """R²: one minus the mean squared error over the variance of y."""
-        return r2_score(on_cpu(y), on_cpu(self.predict(x)), sample_weight=on_cpu(sample_weight))
 
 
 def dual_coefficients(

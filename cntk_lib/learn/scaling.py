@@ -10,6 +10,7 @@ from cntk_lib.learn.relevance import relevance
 SCALINGS = ("none", "standard", "log", "weighted", "log-weighted")
 _KNEES = (16, 4, 1, 0.25)  # in units of a column's median distance from its short end
 _SKEWED = 0.75
+_FAR_OUT = 1e5  # so many spreads from zero, float32 keeps two digits of a difference
 _MOST_NUMBERS = 2**22  # the knees are found on about so many
 
 
@@ -89,6 +90,17 @@ class Scaling:
     def to(self, device: torch.device) -> "Scaling":
         parts = (self.centre, self.factor, self.origin, self.knee)
         return Scaling(self.name, *(each.to(device) for each in parts))
+
+
+def float32_notes(x: Tensor) -> list[str]:
+    """What to tell a user who computes on the points x (n, ...) in single precision."""
+    spread, mean = torch.std_mean(x, 0, correction=0)
+    if not (mean.abs() > _FAR_OUT * spread)[spread > 0].any():
+        return []
+    return [
+        "float32 rounds away much of a coordinate that lies far from zero; "
+        "the scaling 'standard' prevents that"
+    ]
 
 
 def _bends(x: Tensor, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:

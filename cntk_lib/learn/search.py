@@ -32,6 +32,7 @@ FAMILIES = {"laplace": Laplace, "gaussian": Gaussian, "ntk": ReluNTK}
 KERNELS = (*FAMILIES, *(f"conv-{name}" for name in FAMILIES))
 # In median distances: where the search for a bandwidth starts, and the factor between its steps.
 _STARTS = {"laplace": (2, 4), "gaussian": (1, 2), "ntk": (1, 4)}
+_STEPS = 10
 _GAIN = 0.005  # the share of the error that a further step, or a further scaling, must save
 _CLOSE = 0.01  # a kernel so near the best may overtake it
 _MOST_WEIGHTED = 500  # columns; nor may they outnumber a quarter of the rows
@@ -41,6 +42,15 @@ def named_kernel(name: str, bandwidth: float, ndim: int) -> Kernel:
     """One of `KERNELS`, for data x with this many axes. The NTK's bandwidth is its bias."""
     base = FAMILIES[_checked(name).removeprefix("conv-")](bandwidth)
     return base.averaged(Shifts(min(2, ndim - 1))) if name.startswith("conv-") else base
+
+
+def symmetric(kernel: str | Kernel, ndim: int = 2) -> bool:
+    """Whether it may rely on the coordinates' places, and on their being scaled alike.
+
+    On data x of over two axes, such as images, every kernel is taken to.
+    """
+    shifts = "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
+    return shifts or ndim > 2
 
 
 @dataclass(frozen=True)
@@ -93,14 +103,13 @@ def choose(
     criterion: str = "leave_one_out",
     sample: int = 2000,
     seed: int = 0,
-    steps: int = 10,
     device: Device = None,
 ) -> Choice:
     """The setting with the least estimated error on points x (n, ...) and labels y less their mean.
 
     Each of the four settings is one value, a list to try, or None. Then the scalings are compared
     on the first kernel, and each kernel's bandwidth moves from near the median distance for as
-    long as that helps, by up to ``steps`` steps. That takes about ten eigendecompositions, of
+    long as that helps, by up to ten steps. That takes about ten eigendecompositions, of
     at most ``sample`` points. Copies are held out together. The ridges are for all n points, and
     passing the best `Trial`'s values back gives the same model.
 
@@ -129,10 +138,10 @@ def choose(
     ridges = None if ridge is None else as_ridges(ridge, "ridge").reshape(-1)
     classes = bool(((y == y.amin(0)) | (y == y.amax(0))).all())  # each output has two values
     search = _Search(everything, examples, bandwidths, ridges, as_criterion(criterion), classes)
-    for symmetric in dict.fromkeys(search.symmetric(each) for each in kernels):
-        alike = [each for each in kernels if search.symmetric(each) == symmetric]
+    for kind in dict.fromkeys(symmetric(each, x.ndim) for each in kernels):
+        alike = [each for each in kernels if symmetric(each, x.ndim) == kind]
         for name in _listed(scaling, "scaling") or [search.best_scaling(alike[0])]:
-            search.explore(name, alike, whole(steps, "steps", 0))
+            search.explore(name, alike)
     ranking = sorted(search.results.values(), key=lambda result: result.loss)
     best = ranking[0]
     return Choice(
@@ -173,18 +182,12 @@ class _Search:
         self.scalings: dict[tuple[str, bool], tuple[Scaling, Tensor, float]] = {}
         self.results: dict[tuple[str, str | int, float | None], _Result] = {}
 
-    def symmetric(self, kernel: str | Kernel) -> bool:
-        """Whether the kernel may rely on all coordinates being scaled alike."""
-        if self.sample.x.ndim > 2:
-            return True
-        return "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
-
     def best_scaling(self, kernel: str | Kernel) -> str:
         def better(first: str, second: str) -> str:
             one, other = (self.start(name, kernel) for name in (first, second))
             return second if other < one - _GAIN else first
 
-        if self.symmetric(kernel):
+        if symmetric(kernel, self.sample.x.ndim):
             return better("none", "standard")
         n, width = self.everything.x.shape
         base = better("standard", "log") if self.scaled("log", kernel)[0].knee.any() else "standard"
@@ -222,20 +225,20 @@ class _Search:
         bandwidths = self.bandwidths or [self.bandwidth(scaling, kernel, 0)]
         return min(self.loss(scaling, kernel, each) for each in bandwidths)
 
-    def explore(self, scaling: str, kernels: list[str | Kernel], steps: int) -> None:
+    def explore(self, scaling: str, kernels: list[str | Kernel]) -> None:
         """A Gaussian stands or falls by its bandwidth. The others move only if they may yet win."""
         starts = sorted(((self.start(scaling, each), each) for each in kernels), key=itemgetter(0))
         named = [] if self.bandwidths else [pair for pair in starts if isinstance(pair[1], str)]
         least = starts[0][0]
         for loss, kernel in sorted(named, key=lambda pair: "gaussian" not in str(pair[1])):
             if "gaussian" in str(kernel) or loss < least + _CLOSE:
-                least = min(least, self.climb(scaling, str(kernel), steps))
+                least = min(least, self.climb(scaling, str(kernel)))
 
-    def climb(self, scaling: str, kernel: str, steps: int) -> float:
+    def climb(self, scaling: str, kernel: str) -> float:
         """Step outwards until the best bandwidth is not at an edge, or the gains have died out."""
         least = start = self.start(scaling, kernel)
         for direction in (1, -1):
-            for step in range(1, steps + 1):
+            for step in range(1, _STEPS + 1):
                 loss = self.loss(scaling, kernel, self.bandwidth(scaling, kernel, direction * step))
                 gain, least = least - loss, min(least, loss)
                 if gain < _GAIN:
@@ -250,7 +253,7 @@ class _Search:
 
     def scaled(self, name: str, kernel: str | Kernel) -> tuple[Scaling, Tensor, float]:
         """The scaling, the scaled sample, and its median distance."""
-        if (key := (name, self.symmetric(kernel))) not in self.scalings:
+        if (key := (name, symmetric(kernel, self.sample.x.ndim))) not in self.scalings:
             scaling = Scaling.fit(name, self.everything.x, self.everything.y, key[1])
             x = scaling(self.sample.x)
             self.scalings[key] = scaling, x, median_distance(x)
@@ -289,8 +292,7 @@ class _Search:
         )
         score = getattr(trial, self.criterion)
         loss = math.log(score + 1e-300) if CRITERIA[self.criterion] > 0 else -2 * score
-        residuals, variances = path.left_out(found.ridge)
-        return _Result(trial, loss, scaling, kernel, (residuals, variances))
+        return _Result(trial, loss, scaling, kernel, path.left_out(found.ridge))
 
 
 def _short(value: float) -> float:

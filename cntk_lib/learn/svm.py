@@ -4,9 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.svm import SVC
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from cntk_lib.core import memory
@@ -15,6 +14,7 @@ from cntk_lib.core.policy import Policy
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.curves import Row, split
 from cntk_lib.learn.estimator import (
+    Classifier,
     KernelEstimator,
     classes_of,
     labels_like,
@@ -28,7 +28,7 @@ TOLERANCE = 1e-4  # the solver stops once no margin condition is broken by more 
 _MOST_STEPS = 10**7  # with a huge C and classes that overlap, it might otherwise never stop
 
 
-class KernelSVC(ClassifierMixin, KernelEstimator):
+class KernelSVC(Classifier, KernelEstimator):
     """f(x) = Σ α_i y_i k(x_i, x) + b, which minimises ½‖f − b‖² + C Σ max(0, 1 − y_i f(x_i)).
 
     This is thesis eqs. 4.4–4.11. Labels may be numbers or strings. With two classes, y is +1 for
@@ -86,7 +86,7 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
 
     def decision_function(self, x: ArrayLike) -> Any:
         """f in float64, (m,) or (m, classes): a tensor if x (m, ...) is one, else an array."""
-        self._require_fit()
+        check_is_fitted(self)
         dual = self.dual_coef_[self.support_]
         values = self._kernel_sum(x, self.kernel_, self.support_vectors_, dual)
         return like(x, values + self.intercept_.to(values.device))
@@ -96,11 +96,6 @@ class KernelSVC(ClassifierMixin, KernelEstimator):
         scores = on_cpu(self.decision_function(x))
         labels = self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
         return labels_like(x, labels)
-
-    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """The fraction of the labels y that are predicted correctly."""
-        found = on_cpu(self.predict(x))
-        return accuracy_score(on_cpu(y), found, sample_weight=on_cpu(sample_weight))
 
 
 def require_solver_memory(n: int, x: Tensor) -> None:

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
@@ -18,6 +17,8 @@ from cntk_lib.kernels.base import Kernel
 from cntk_lib.learn.calibration import calibration
 from cntk_lib.learn.columns import Columns, as_features
 from cntk_lib.learn.estimator import (
+    Classifier,
+    Regressor,
     classes_of,
     labels_like,
     like,
@@ -25,7 +26,7 @@ from cntk_lib.learn.estimator import (
     require_labels,
     under_policy,
 )
-from cntk_lib.learn.labels import MOST_CLASSES, check_range
+from cntk_lib.learn.labels import MOST_CLASSES, check_range, has_text
 from cntk_lib.learn.ridge import dual_coefficients, projected_coefficients, variances
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.search import Choice, Trial, choose
@@ -103,7 +104,7 @@ class TunedEstimator(BaseEstimator):
         weights = _as_weights(sample_weight, len(y))
         rows = np.flatnonzero(weights.numpy())
         columns = Columns.fit(_rows(features, rows), labels[rows], self.keep)
-        notes, real = list(columns.notes), isinstance(self, RegressorMixin)
+        notes, real = list(columns.notes), isinstance(self, Regressor)
         if real and (unlabelled := columns.unlabelled(labels[rows])).any():
             notes.append(f"left out {unlabelled.sum():,} rows whose label is a code for a gap")
             rows = rows[~unlabelled]
@@ -153,7 +154,7 @@ class TunedEstimator(BaseEstimator):
         return sums + self.intercept_.to(points.device)
 
 
-class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
+class KernelRegressor(Regressor, TunedEstimator):
     """Kernel ridge regression that chooses its own scaling, kernel and ridge, by leave-one-out.
 
     This is a scikit-learn estimator. x is a data frame, an array, a tensor or a sparse matrix,
@@ -192,7 +193,7 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
         require_labels(self, y)
         if np.iscomplexobj(labels := np.asarray(on_cpu(y))):
             raise ValueError("Complex data not supported: y must be real")
-        if labels.dtype.kind in "OSU" and any(isinstance(each, str) for each in labels.flat):
+        if has_text(labels):
             raise ValueError("y is text, not numbers: KernelClassifier learns classes")
         y = as_tensor(y, "y").cpu().double()
         if y.ndim > 2 or y.numel() == 0:
@@ -227,12 +228,8 @@ class KernelRegressor(MultiOutputMixin, RegressorMixin, TunedEstimator):
         variance = (latent.to(points.device)[:, None] + noise) * self.amplitude_.to(points.device)
         return mean, like(x, variance.sqrt().reshape(shape))
 
-    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """R²: one minus the mean squared error over the variance of y."""
-        return r2_score(on_cpu(y), on_cpu(self.predict(x)), sample_weight=on_cpu(sample_weight))
 
-
-class KernelClassifier(ClassifierMixin, TunedEstimator):
+class KernelClassifier(Classifier, TunedEstimator):
     """`KernelRegressor` for classes, with its arguments and attributes, and with ``classes_``.
 
     It regresses on 1 for a row's class and 0 for the others. A softmax turns those values into
@@ -280,11 +277,6 @@ class KernelClassifier(ClassifierMixin, TunedEstimator):
         """The likeliest classes (m,): a tensor if x is one and they are numbers, else an array."""
         likeliest = on_cpu(self.predict_proba(x)).argmax(1)
         return labels_like(x, self.classes_[likeliest])
-
-    def score(self, x: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """The fraction of the labels y that are predicted correctly."""
-        found = on_cpu(self.predict(x))
-        return accuracy_score(on_cpu(y), found, sample_weight=on_cpu(sample_weight))
 
 
 def _as_weights(sample_weight: ArrayLike, n: int) -> Tensor:

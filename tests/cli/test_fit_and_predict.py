@@ -12,6 +12,7 @@ from PIL import Image
 
 import cntk_lib as ck
 from cntk_lib import cli
+from cntk_lib.cli import parser
 from cntk_lib.learn import scaling, search
 
 RNG = np.random.default_rng(0)
@@ -45,7 +46,7 @@ def predictions():
 
 
 def test_the_options_name_what_the_library_has():
-    assert (cli.KERNELS, cli.SCALINGS) == (search.KERNELS, scaling.SCALINGS)
+    assert (parser.KERNELS, parser.SCALINGS) == (search.KERNELS, scaling.SCALINGS)
 
 
 def test_the_commands_give_the_estimators_numbers(run):

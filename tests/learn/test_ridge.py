@@ -131,7 +131,7 @@ def test_bad_input(options, x, y, message):
 
 
 def test_bad_use():
-    with pytest.raises(ValueError, match="fit before predict"):
+    with pytest.raises(ValueError, match="not fitted"):
         ck.KernelRidge(ck.Laplace()).predict(X)
     with pytest.raises(ValueError, match=r"shape \(2,\), but the training points had shape \(4,\)"):
         ck.KernelRidge(ck.Laplace()).fit(X, Y).predict(torch.as_tensor(X)[:, :2])

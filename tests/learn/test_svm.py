@@ -152,7 +152,7 @@ def test_other_mistakes():
             KernelSVC(LAP, C).fit(X, Y)
     with pytest.raises(TypeError, match="kernel must be a Kernel"):
         KernelSVC("rbf").fit(X, Y)
-    with pytest.raises(ValueError, match="call fit"):
+    with pytest.raises(ValueError, match="not fitted"):
         KernelSVC(LAP).predict(X)
     with pytest.raises(ValueError, match=r"shape \(2,\).*shape \(3,\)"):
         KernelSVC(LAP).fit(X, Y).predict(X[:, :2])
