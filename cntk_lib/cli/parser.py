@@ -11,7 +11,6 @@ from cntk_lib.cli.text import printable
 KERNELS = ("laplace", "gaussian", "ntk", "conv-laplace", "conv-gaussian", "conv-ntk")
 SCALINGS = ("none", "standard", "log", "weighted", "log-weighted")
 _REPEATED: dict[str, Any] = {"action": "append", "default": []}
-_MEDIAN = "default: the median distance between points"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,7 +36,7 @@ def command_line() -> argparse.ArgumentParser:
 
 def _add_curve(commands: Any) -> None:
     curve = _on_data(commands, "curve", "measure how fast the error falls, and forecast more data")
-    _add_kernel(curve)
+    _add_kernel(curve, "chosen in each split")
     add = curve.add_argument
     add("--ridge", type=float, metavar="R", help="in K + n·R·I; default: chosen for each size")
     add("--sizes", type=whole_numbers, metavar="8,16,32", help="default: up to 4096, or all")
@@ -91,7 +90,7 @@ def _add_predict(commands: Any) -> None:
 
 def _add_gram(commands: Any) -> None:
     gram = _on_data(commands, "gram", "write the Gram matrix as .npy, however large")
-    _add_kernel(gram)
+    _add_kernel(gram, "the median distance")
     gram.add_argument(
         "--out", type=Path, default=Path("out"), help="a .npy file, or a folder; default: out"
     )
@@ -167,7 +166,7 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--sample", type=int, default=2000, metavar="N", help="points to compare on; default: 2000")
 
 
-def _add_kernel(parser: argparse.ArgumentParser) -> None:
+def _add_kernel(parser: argparse.ArgumentParser, bandwidth: str) -> None:
     add = parser.add_argument
     add(
         "--kernel",
@@ -176,7 +175,13 @@ def _add_kernel(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"{', '.join(KERNELS)}; conv- averages over all shifts; default: laplace",
     )
-    add("--bandwidth", "--bias", type=float, metavar="B", help=f"for the NTKs, the bias; {_MEDIAN}")
+    add(
+        "--bandwidth",
+        "--bias",
+        type=float,
+        metavar="B",
+        help=f"for the NTKs, the bias; default: {bandwidth}",
+    )
 
 
 def _add_learning(parser: argparse.ArgumentParser, out: str = "out", kind: str = "DIR") -> None:

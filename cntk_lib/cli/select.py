@@ -39,6 +39,11 @@ def run(options: argparse.Namespace) -> None:
     table = pd.DataFrame(ranking)
     table["scaling"] = table.pop("scaling")  # last, so that select.csv keeps its order
     baseline = float(targets.values.var(0, correction=0).mean())
+    if any(trial.scaling.endswith("weighted") for trial in choice.ranking):
+        job.notes.append(
+            "weights that were fitted to the labels flatter them, so the weighted scalings' errors "
+            "are raised here, for a fair comparison; fit prints its error without that allowance"
+        )
     lines = [
         job.summary(targets),
         "",

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 import torch
 from matplotlib.axes import Axes
 
@@ -168,13 +167,7 @@ def assess(
         dtype = torch.float32 if "float32" in str(getattr(x, "dtype", "")) else torch.float64
     if dtype not in (torch.float32, torch.float64):
         raise ValueError(f"dtype must be torch.float32 or torch.float64, not {dtype!r}")
-    if (
-        symmetric(kernel)
-        and isinstance(x, pd.DataFrame)
-        and all(t.kind in "biuf" for t in x.dtypes)
-    ):
-        x = x.to_numpy(float, na_value=np.nan)  # every column keeps its place, even a constant one
-    pool = Pool.of(x, y, task, keep, as_device(device))
+    pool = Pool.of(x, y, task, keep, as_device(device), signal=symmetric(kernel))
     if pool.distinct < FEWEST_POINTS:
         raise ValueError(
             f"a learning curve needs at least {FEWEST_POINTS} points that are not copies, "

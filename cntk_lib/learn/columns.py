@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,18 +18,21 @@ from cntk_lib.core.inputs import ArrayLike, as_points
 from cntk_lib.data.spelling import listed
 from cntk_lib.learn.encodings import (
     Category,
+    Clock,
     Date,
     Encoding,
     Number,
+    Truth,
     Words,
     as_days,
+    as_hours,
     as_numbers,
     as_text,
     case_matters,
     date_order,
     gap_code,
 )
-from cntk_lib.learn.labels import has_text
+from cntk_lib.learn.labels import has_text, task_of
 
 _ENOUGH_ROWS = 20  # with fewer, a column may look like an id, or like the label, by chance
 _PIXELS = 60  # more columns, all numbers, may be a signal: its blank margins must keep their places
@@ -38,7 +41,11 @@ _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|(row|serial|case|sample|record)( n\w*)?|unnamed.*"
 )
 _COUNTER_NAME = re.compile(r"index|idx|no|nr|key|")
-_AXIS_NAME = re.compile(r"(.* )?(t|x|time|year|month|week|day|hour|minute|second|step|epoch|age)s?")
+# What an experiment steps through, so that its values may count up as an id's do.
+_AXIS_NAME = re.compile(
+    r"\b(t|x|time|year|month|week|day|hour|minute|second|step|epoch|age|temp(erature)?|pressure"
+    r"|depth|height|(wave)?length|distance|position|angle|speed|frequency|voltage|dose|size)s?\b"
+)
 
 
 @dataclass
@@ -78,13 +85,24 @@ class Columns:
         return {name: kinds.get(type(each), "text") for name, each in self.encodings.items()}
 
     @staticmethod
-    def fit(features: ArrayLike, y: ArrayLike = None, keep: Iterable[str] = ()) -> "Columns":
-        """With labels y, a column that repeats them is left out, unless ``keep`` names it."""
+    def fit(
+        features: ArrayLike,
+        y: ArrayLike = None,
+        keep: Iterable[str] = (),
+        task: str | None = None,
+        signal: bool = False,
+    ) -> "Columns":
+        """With labels y, a column that repeats them is left out, unless ``keep`` names it.
+
+        By default `task_of` says whether they are classes. If the rows are a ``signal``, constant
+        columns keep their places.
+        """
         features = as_features(features)
         if features.shape[0] == 0:
             raise ValueError("x is empty: there is nothing to learn from")
         if isinstance(features, pd.DataFrame):
-            return _fit_table(features, y, [keep] if isinstance(keep, str) else [*map(str, keep)])
+            keep = [keep] if isinstance(keep, str) else [*map(str, keep)]
+            return _fit_table(features, y, keep, task, signal)
         columns = Columns(features.shape[1:])
         if sparse.issparse(features) and features.shape[1] > _WIDE:
             columns.occupied = np.unique(features.indices).tolist()
@@ -109,6 +127,17 @@ class Columns:
         if x.ndim == 2 and ((gaps := np.isnan(x)).any() or self.flagged):
             x = np.hstack([np.where(gaps, self.medians, x), gaps[:, self.flagged]])
         return as_points(x, "x").numpy()
+
+    def settled(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The columns in use, in types that leave no doubt of their kind in any few of the rows."""
+        table = table[self.used].copy()
+        for name, each in self.encodings.items():
+            if isinstance(each, Category):
+                table[name] = pd.Categorical(as_text(table[name], each.cased))
+            elif isinstance(each, Date) and not types.is_datetime64_any_dtype(table[name]):
+                days = pd.to_datetime(as_days(table[name], each.order), unit="D")
+                table[name] = days.round("ms")
+        return table
 
     def blank(self) -> np.ndarray:
         """The point (1, ...) that a row of nothing but gaps becomes, or an image of zeros."""
@@ -172,6 +201,8 @@ def as_features(features: ArrayLike) -> ArrayLike:
         features = np.asarray(features)
         if features.ndim == 2 and has_text(features):
             features = pd.DataFrame(features)
+        elif features.dtype == object:  # from nullable columns, whose gaps are pandas' NA
+            features = np.where(pd.isna(features), np.nan, features)
     if isinstance(features, pd.DataFrame):
         names = pd.Index([str(name) for name in features.columns], dtype=object)
         if names.has_duplicates:
@@ -181,7 +212,9 @@ def as_features(features: ArrayLike) -> ArrayLike:
     return check_array(features, "csr", dtype=np.float64, **lenient)
 
 
-def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
+def _fit_table(
+    table: pd.DataFrame, y: ArrayLike, keep: list[str], task: str | None, signal: bool
+) -> Columns:
     if unknown := [name for name in keep if name not in table]:
         raise ValueError(f"keep names columns that the table lacks: {listed(unknown)}")
     labels = None if y is None else pd.DataFrame(np.asarray(y).reshape(len(y), -1))
@@ -191,7 +224,8 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
     table = table.apply(
         lambda each: each.map(str, na_action="ignore") if each.dtype == object else each
     )
-    pixels = table.shape[1] > _PIXELS and all(map(types.is_numeric_dtype, table.dtypes))
+    classes = y is not None and (task or task_of(y)) == "classification"
+    pixels = (signal or table.shape[1] > _PIXELS) and all(map(types.is_numeric_dtype, table.dtypes))
     encodings = {name: _encoding(column, pixels) for name, column in table.items()}
     usable = {name: each for name, each in encodings.items() if not isinstance(each, str)}
     faults = {name: each for name, each in encodings.items() if isinstance(each, str)}
@@ -203,7 +237,7 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
             continue
         if _is_id(distinct[name], encoding, name == table.columns[0], alone=len(usable) == 1):
             faults[name] = "left out, as ids"
-        elif labels is not None and len(usable) > 1 and _repeats(table[name], labels):
+        elif labels is not None and len(usable) > 1 and _repeats(table[name], labels, classes):
             faults[name] = "left out, as copies of the label"
     used = {name: each for name, each in usable.items() if name not in faults}
     done = defaultdict(list)
@@ -212,7 +246,8 @@ def _fit_table(table: pd.DataFrame, y: ArrayLike, keep: list[str]) -> Columns:
             done[deed].append(name)
     notes = [f"{deed}: {listed(names)}" for deed, names in done.items()]
     if not used:
-        raise ValueError("; ".join(["no column is left to learn from", *notes]))
+        cure = ["to use an id or a copy of the label, name it in keep (--keep)"] * bool(usable)
+        raise ValueError("; ".join(["no column is left to learn from", *notes, *cure]))
     return Columns((table.shape[1],), list(table.columns), used, notes=notes)
 
 
@@ -220,14 +255,18 @@ def _encoding(column: pd.Series, pixels: bool) -> Encoding | str:
     """The column's encoding, or why it has none."""
     constant = "left out, as empty or constant"
     declared = isinstance(column.dtype, pd.CategoricalDtype)
-    if not declared and (values := _numbers(column)) is not None:
+    if not declared and (values := _read(as_numbers, column)) is not None:
         if np.isnan(values).all() or (len(np.unique(values)) < 2 and not pixels):
             return constant
+        if str(column.dropna().iloc[0]).strip().lower() in ("true", "false"):
+            return Truth.fit(values)
         code = gap_code(values)
         return Number.fit(values, None if pixels and code == 99 else code)
     if not declared and (order := date_order(column)):
         days = as_days(column, order)
         return Date.of(days, order) if len(np.unique(days)) > 1 else constant
+    if not declared and (values := _read(as_hours, column)) is not None:
+        return Clock.fit(values) if len(np.unique(values)) > 1 else constant
     text = as_text(column, case_matters(column))
     given = text[text != ""]
     if text.nunique() < 2:
@@ -245,10 +284,10 @@ def _encoding(column: pd.Series, pixels: bool) -> Encoding | str:
     return "left out, as ids or text with no word that recurs"
 
 
-def _numbers(column: pd.Series) -> np.ndarray | None:
+def _read(reader: Callable[[pd.Series], np.ndarray], column: pd.Series) -> np.ndarray | None:
     with contextlib.suppress(ValueError):
-        as_numbers(column.head(20))  # most text fails here, at no cost
-        return as_numbers(column)
+        reader(column.head(20))  # most text fails here, at no cost
+        return reader(column)
     return None
 
 
@@ -259,14 +298,16 @@ def _is_id(column: pd.Series, encoding: Encoding, first: bool, alone: bool) -> b
     named, variety = bool(_ID_NAME.fullmatch(name)), column.nunique() / len(column)
     if type(encoding) is not Number:
         unique = isinstance(encoding, Category) and variety == 1 and len(column) > _ENOUGH_ROWS
-        return (unique and not alone) or (named and variety > 0.5 and type(encoding) is not Date)
+        return (unique and not alone) or (
+            named and variety > 0.5 and not isinstance(encoding, Number)
+        )
     values = as_numbers(column)
     values = values[np.isfinite(values)]
     if (values % 1).any() or variety <= 0.5:
         return False
     if named or (variety == 1 and _COUNTER_NAME.fullmatch(name)):
         return True
-    if alone or len(values) < _ENOUGH_ROWS or _AXIS_NAME.fullmatch(name):
+    if alone or len(values) < _ENOUGH_ROWS or _AXIS_NAME.search(name):
         return False
     # Measurements drawn from so narrow a range would coincide about ten times; a counter never.
     if variety == 1 and len(values) ** 2 >= 20 * np.ptp(values):
@@ -276,7 +317,7 @@ def _is_id(column: pd.Series, encoding: Encoding, first: bool, alone: bool) -> b
     return bool(first and name.isdigit() and serial)
 
 
-def _repeats(column: pd.Series, labels: pd.DataFrame) -> bool:
+def _repeats(column: pd.Series, labels: pd.DataFrame, classes: bool) -> bool:
     """Whether the column is a label itself, or its classes under other names."""
     if len(column) < _ENOUGH_ROWS:
         return False
@@ -287,8 +328,10 @@ def _repeats(column: pd.Series, labels: pd.DataFrame) -> bool:
         numeric = all(types.is_numeric_dtype(each) for each in (column, label))
         if numeric and np.allclose(pairs["column"], pairs["label"], rtol=1e-6, atol=0):
             return True
-        # Any function of a measurement matches it one to one, so that counts only for classes.
-        if len(pairs) <= column.count() / 5 and not (numeric and len(pairs) > 2):
+        if (as_text(pairs["column"]) == as_text(pairs["label"])).all():
+            return True
+        # A quantity may well be set by a category, as a price is by the product.
+        if (classes or pairs["label"].isin([0, 1]).all()) and len(pairs) <= column.count() / 5:
             return True
     return False
 
@@ -299,6 +342,8 @@ def _deeds(encoding: Encoding) -> list[str]:
     if isinstance(encoding, Words):
         return ["free text, with a coordinate for each common word"]
     deeds = ["gaps marked, and filled with the median"] * encoding.flagged
+    if isinstance(encoding, Clock):
+        return ["times of day, in hours", *deeds]
     if isinstance(encoding, Date):
         return [f"dates, as {', '.join(['time', *encoding.cycles])}", *deeds]
     return deeds if encoding.code is None else [f"{encoding.code:g} taken for a gap", *deeds]

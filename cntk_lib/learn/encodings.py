@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from pandas.api import types
 from cntk_lib.data.spelling import DOUBTFUL_GAPS, class_key, dates, is_gap, usual_spellings
 
 _TRUTH = {"true": "1", "false": "0"}
+_ANSWERS = {"yes": "1", "no": "0"}
+_CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?")
 _MOST_LEVELS = 200
 _MOST_WORDS = 100
 _SPELLING_SAMPLE = 5000
@@ -67,6 +70,17 @@ def as_days(column: pd.Series, order: str) -> np.ndarray:
     return _checked(column, as_text(column), (found - pd.Timestamp(0)) / _DAY, "a date")
 
 
+def as_hours(column: pd.Series) -> np.ndarray:
+    """Hours since midnight, from times of day such as 9:30 or 21:30:05."""
+
+    def hours(text: str) -> float:
+        parts = text.split(":") if _CLOCK.fullmatch(text) else [math.nan]
+        return sum(float(part) / 60**place for place, part in enumerate(parts))
+
+    text = as_text(column)
+    return _checked(column, text, text.map(hours), "a time of day")
+
+
 def date_order(column: pd.Series) -> str | None:
     """The order in which every value is a date, if there is one."""
     readings = {}
@@ -116,10 +130,10 @@ class Number:
     flagged: bool
     code: float | None = None
 
-    @staticmethod
-    def fit(values: np.ndarray, code: float | None = None) -> "Number":
+    @classmethod
+    def fit(cls, values: np.ndarray, code: float | None = None) -> Self:
         known = values[~np.isnan(values) & (values != code)]
-        return Number(float(np.median(known)), len(known) < len(values), code)
+        return cls(float(np.median(known)), len(known) < len(values), code)
 
     def __call__(self, column: pd.Series) -> np.ndarray:
         return self.filled(as_numbers(column), column.name)
@@ -129,6 +143,22 @@ class Number:
             raise ValueError(f"column {name!r} is infinite in row {bad[0]} (from 0)")
         gaps = np.isnan(values) | (values == self.code)
         return np.column_stack([np.where(gaps, self.median, values), *[gaps] * self.flagged])
+
+
+class Truth(Number):
+    """True and False, which a new table may spell as yes and no."""
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        text = as_text(column).replace(_ANSWERS)
+        values = _checked(column, text, pd.to_numeric(text, errors="coerce"), "True or False")
+        return self.filled(values, column.name)
+
+
+class Clock(Number):
+    """A time of day, in hours."""
+
+    def __call__(self, column: pd.Series) -> np.ndarray:
+        return self.filled(as_hours(column), column.name)
 
 
 @dataclass
@@ -170,7 +200,10 @@ class Category:
         return Category(_commonest(Counter(as_text(column, cased)), _MOST_LEVELS), cased)
 
     def __call__(self, column: pd.Series) -> np.ndarray:
-        codes = pd.Index(self.levels, dtype=object).get_indexer(as_text(column, self.cased))
+        text = as_text(column, self.cased)
+        if {*self.levels} <= {"", *_ANSWERS}:  # then True and False are no new categories
+            text = text.replace({bit: word for word, bit in _ANSWERS.items()})
+        codes = pd.Index(self.levels, dtype=object).get_indexer(text)
         return codes[:, None] == np.arange(len(self.levels))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, clone
 from sklearn.metrics import accuracy_score, r2_score
@@ -108,8 +109,8 @@ def require_labels(estimator: BaseEstimator, y: ArrayLike) -> None:
 def classes_of(y: ArrayLike, regressor: str) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes, and the position of each label among them."""
     try:
-        labels = column_or_1d(on_cpu(y), warn=True)
-        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else labels != labels
+        labels = column_or_1d(np.asarray(on_cpu(y)), warn=True)  # nullable types keep their kind
+        missing = ~np.isfinite(labels) if labels.dtype.kind == "f" else pd.isna(labels)
         if not len(bad := np.flatnonzero(missing | np.ma.getmask(y).ravel())):
             classes, codes = np.unique(labels, return_inverse=True)
     except (TypeError, ValueError) as error:

@@ -18,14 +18,15 @@ from cntk_lib.core.files import write_together
 from cntk_lib.core.inputs import Device, non_negative, whole
 from cntk_lib.kernels.base import Kernel, as_kernel
 from cntk_lib.learn.columns import Columns
-from cntk_lib.learn.encodings import Category, Date, Number, Words
+from cntk_lib.learn.encodings import Category, Clock, Date, Number, Truth, Words
 from cntk_lib.learn.kernel_file import rebuilt, written
 from cntk_lib.learn.scaling import Scaling
 from cntk_lib.learn.search import Trial, named_kernel
 from cntk_lib.learn.tuned import KernelClassifier, KernelRegressor, TunedEstimator
 
 FORMAT, FORMAT_VERSION = "cntk-lib model", 1
-_ENCODINGS = {"number": Number, "date": Date, "category": Category, "words": Words}
+# These names are part of the format.
+_ENCODINGS = {kind.__name__.lower(): kind for kind in (Number, Truth, Clock, Date, Category, Words)}
 _TENSORS = {
     "regression": ("x_fit", "weights", "dual_coef", "intercept", "amplitude"),
     "classification": ("x_fit", "weights", "dual_coef", "intercept", "slope", "offsets"),

@@ -13,8 +13,9 @@ from cntk_lib.core.inputs import ArrayLike, as_points, as_training_set
 from cntk_lib.data import generator
 from cntk_lib.learn.columns import Columns, as_features
 from cntk_lib.learn.copies import groups
+from cntk_lib.learn.encodings import Number
 from cntk_lib.learn.estimator import on_cpu
-from cntk_lib.learn.labels import Targets, check_range, task_of
+from cntk_lib.learn.labels import Targets, check_range
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,23 +41,31 @@ class Pool:
 
     @staticmethod
     def of(
-        x: ArrayLike, y: ArrayLike, task: str | None, keep: Iterable[str], device: torch.device
+        x: ArrayLike,
+        y: ArrayLike,
+        task: str | None,
+        keep: Iterable[str],
+        device: torch.device,
+        signal: bool = False,
     ) -> "Pool":
         """Ids, copies of the label and rows without a label are left out for good."""
         targets = Targets.of(y, task)
         labels = np.asarray(on_cpu(y))
         flat = isinstance(x, list | tuple | range | np.ndarray | pd.Series) and np.ndim(x) < 2
         features = as_features(as_points(x, "x") if flat else x)
-        columns = Columns.fit(features, labels, keep)
+        columns = Columns.fit(features, labels, keep, task, signal)
         points, notes = columns.transform(features), list(columns.notes)
         if len(points) != len(labels):
             raise ValueError(f"x has {len(points)} rows but y has {len(labels)}")
         table = None
         if isinstance(features, pd.DataFrame):
-            table = features[columns.used]
+            table = columns.settled(features)
+            plain = all(type(each) is Number for each in columns.encodings.values())
+            if signal and plain and points.shape[1] == len(columns.used):
+                table = None  # no gaps, so nothing to learn; and constant columns must stay
         elif columns.flagged and isinstance(features, np.ndarray):
             table = features
-        if (task or task_of(y)) == "regression" and (gaps := columns.unlabelled(labels)).any():
+        if not targets.classes and (gaps := columns.unlabelled(labels)).any():
             notes.append(f"left out {gaps.sum():,} rows whose label is a code for a gap")
             points, targets = points[~gaps], Targets.of(labels[~gaps], "regression")
             table = None if table is None else table[~gaps]

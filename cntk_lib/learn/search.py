@@ -44,6 +44,14 @@ def named_kernel(name: str, bandwidth: float, ndim: int) -> Kernel:
     return base.averaged(Shifts(min(2, ndim - 1))) if name.startswith("conv-") else base
 
 
+def candidates(
+    kernel: str | Kernel | Iterable[str | Kernel] | None, ndim: int
+) -> list[str | Kernel]:
+    """The kernels to try on data x with this many axes."""
+    kernels = _listed(kernel, "kernel") or KERNELS[: 4 if ndim > 2 else 3]
+    return [each if isinstance(each, Kernel) else _checked(each) for each in kernels]
+
+
 def symmetric(kernel: str | Kernel, ndim: int = 2) -> bool:
     """Whether it may rely on the coordinates' places, and on their being scaled alike.
 
@@ -121,8 +129,7 @@ def choose(
     home, sample = home_of(x), whole(sample, "sample", 2)
     x, y = as_training_set(x, y, as_device(device))
     weights = y.new_ones(len(y)) if weights is None else weights.to(y)
-    kernels = _listed(kernel, "kernel") or KERNELS[: 4 if x.ndim > 2 else 3]
-    kernels = [each if isinstance(each, Kernel) else _checked(each) for each in kernels]
+    kernels = candidates(kernel, x.ndim)
     bandwidths = [non_negative(each, "bandwidth") for each in _listed(bandwidth, "bandwidth")]
     if bandwidths and any(isinstance(each, Kernel) for each in kernels):
         raise ValueError("a Kernel has its own bandwidth: give the kernel by name, or no bandwidth")

@@ -29,7 +29,7 @@ from cntk_lib.learn.estimator import (
 from cntk_lib.learn.labels import MOST_CLASSES, check_range, has_text
 from cntk_lib.learn.ridge import dual_coefficients, projected_coefficients, variances
 from cntk_lib.learn.scaling import Scaling
-from cntk_lib.learn.search import Choice, Trial, choose
+from cntk_lib.learn.search import Choice, Trial, candidates, choose, symmetric
 from cntk_lib.linalg.gram import OnDemand
 
 MOST_EXACT = 16_000  # rows; their solve takes 1.4e12 operations
@@ -103,8 +103,12 @@ class TunedEstimator(BaseEstimator):
             raise ValueError(f"x has {features.shape[0]} rows but y has {len(y)}")
         weights = _as_weights(sample_weight, len(y))
         rows = np.flatnonzero(weights.numpy())
-        columns = Columns.fit(_rows(features, rows), labels[rows], self.keep)
-        notes, real = list(columns.notes), isinstance(self, Regressor)
+        real = isinstance(self, Regressor)
+        task = "regression" if real else "classification"
+        kernels = candidates(self.kernel, features.ndim)
+        signal = any(map(symmetric, kernels))
+        columns = Columns.fit(_rows(features, rows), labels[rows], self.keep, task, signal)
+        notes = list(columns.notes)
         if real and (unlabelled := columns.unlabelled(labels[rows])).any():
             notes.append(f"left out {unlabelled.sum():,} rows whose label is a code for a gap")
             rows = rows[~unlabelled]
@@ -116,7 +120,7 @@ class TunedEstimator(BaseEstimator):
         spread = (weights @ (y - intercept).square() / len(y)).sqrt()
         # Outputs in different units get an equal say.
         units = spread.where(spread > 0, 1) if real and y.shape[1] > 1 else torch.ones_like(spread)
-        setting = self.kernel, self.bandwidth, self.ridge, self.scaling
+        setting = kernels, self.bandwidth, self.ridge, self.scaling
         options: dict[str, Any] = {"sample": self.sample, "seed": self.seed, "device": device}
         choice = choose(points, y / units, *setting, weights=weights, **options)
         kernel, points, ridge = clone(choice.kernel), choice.scaling(points), choice.best.ridge
@@ -255,7 +259,7 @@ class KernelClassifier(Classifier, TunedEstimator):
         if len(classes) > MOST_CLASSES:
             raise ValueError(f"y has {len(classes):,} classes; the limit is {MOST_CLASSES:,}")
         members = torch.from_numpy(np.eye(len(classes))[codes])
-        choice, _ = self._learn(x, codes.astype(str), members, sample_weight)
+        choice, _ = self._learn(x, classes[codes], members, sample_weight)
         seen = choice.examples.to(torch.device("cpu"))
         scores = seen.y - choice.residuals.cpu()
         slope, offsets = calibration(scores, seen.y, seen.weights)

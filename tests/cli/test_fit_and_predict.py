@@ -57,7 +57,7 @@ def test_the_commands_give_the_estimators_numbers(run):
     np.testing.assert_allclose(pd.read_csv("predictions.csv"), expected, rtol=1e-4)
 
     # No id, no label, another order and spelling, a new category, and one that looks like a number.
-    Path("new.csv").write_text("Age;GARDEN;rooms;area\n10;TRUE;2;100,5\n;false;studio;40\n")
+    Path("new.csv").write_text("Age;GARDEN;rooms;area\n10;yes;2;100,5\n;false;studio;40\n")
     model.save("python.npz")
     for name in ("model.npz", "python.npz"):
         run(f"predict {name} new.csv")
@@ -69,7 +69,9 @@ def test_the_commands_give_the_estimators_numbers(run):
 def test_the_best_line_gives_that_model(run, classes):
     noisy = PRICE + np.random.default_rng(1).normal(0, 20, 60)
     HOUSES.assign(price=noisy > 230 if classes else noisy).to_csv("houses.csv", index=False)
-    lines = run("select houses.csv --target price").out.splitlines()
+    done = run("select houses.csv --target price")
+    assert ("allowance" in done.err) == ("weighted" in done.out)
+    lines = done.out.splitlines()
     (best,) = [line.removeprefix("Best:") for line in lines if line.startswith("Best:")]
     selected = json.loads(Path("out/select.json").read_text())["ranking"][0]
     outputs = []

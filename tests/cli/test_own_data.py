@@ -148,7 +148,9 @@ def test_a_mistake_gets_one_line(run, line, message):
     assert not Path("out").exists()
 
 
-@pytest.mark.parametrize("line", ["", "curve", "curve data.csv --sizes 8,a", "gram data.csv --nonsense"])
+@pytest.mark.parametrize(
+    "line", ["", "curve", "curve data.csv --sizes 8,a", "gram data.csv --nonsense"]
+)
 def test_a_wrong_option_gets_one_line(run, capsys, line):
     with pytest.raises(SystemExit, match="2"):
         run(line)
@@ -162,7 +164,7 @@ def test_a_wrong_option_gets_one_line(run, capsys, line):
         (pd.concat([TABLE, TABLE[:7]]), "", 0, "7 rows copy others"),
         (TABLE.assign(a=TABLE["a"] + 1e9), "--float32", 0, "rounds away"),
         (TABLE.assign(a=1, b=2, c=3), "", 2, "no column is left"),
-        (TABLE * 1e-200, "", 2, "points of x range over"),
+        ((TABLE * 1e-200).assign(price=Y), "", 2, "points of x range over"),
         (TABLE.assign(price=Y * 1e200), "", 2, "labels range over"),
     ],
 )

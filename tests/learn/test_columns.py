@@ -1,5 +1,7 @@
 """What becomes of each kind of column."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+import cntk_lib as ck
 from cntk_lib.learn.columns import Columns
 from cntk_lib.learn.encodings import gap_code
 
@@ -30,6 +33,9 @@ def encoded(training, new):
         (pd.array([1, None, 2, 9], "Int64"), [None], [[2, 1]]),
         ([*range(1, 12), -999], [-999, 3], [[6, 1], [3, 0]]),
         ([True, False, True], ["FALSE", "true", 1.0], [[0], [1], [1]]),
+        ([True, False, True], ["yes", "No"], [[1], [0]]),
+        (["yes", "no", "yes"], [True, False], [[1, 0], [0, 1]]),
+        ([datetime.time(9, 30), datetime.time(11, 30)], ["21:15", None], [[21.25], [10.5]]),
         (["red", "Red ", "blue"], ["BLUE", "green", None], [[0, 1], [0, 0], [0, 0]]),
         (["1", "1", "2", "many"], [2.0, 1.0], [[0, 1, 0], [1, 0, 0]]),
         (pd.Categorical([7, 7, 3]), [3], [[0, 1]]),
@@ -88,6 +94,8 @@ def test_ids_and_copies_of_the_label_are_left_out_and_named(name, values):
     ("name", "values"),
     [
         ("year", np.arange(1800, 1800 + N)),
+        ("Time (s)", np.arange(N)),
+        ("temperature_K", np.arange(200, 200 + N)),
         ("income", RNG.integers(10**5, 10**6, N)),
         ("1", RNG.integers(100, 1000, N) * 1000),
         ("count", RNG.integers(0, N, N)),
@@ -164,6 +172,7 @@ def test_images_pass_whole_and_a_wide_sparse_matrix_keeps_the_columns_in_use():
     [
         ({"a": [1, 2]}, {"b": [1]}, "missing here: 'a'"),
         ({"a": [1, 2]}, {"a": [1, "tall"]}, "'a' has 'tall' in row 1"),
+        ({"a": [True, False]}, {"a": ["maybe"]}, "where True or False is expected"),
         ({"a": [1, 2]}, {"a": [np.inf]}, "'a' is infinite in row 0"),
         ({"a": [*SIZE, "12kg"]}, {}, "'a' has '12kg' in row 200"),
         ({"id": [1, 2]}, {}, "no column is left.*'id'"),
@@ -175,3 +184,63 @@ def test_images_pass_whole_and_a_wide_sparse_matrix_keeps_the_columns_in_use():
 def test_faults_are_named(training, new, message):
     with pytest.raises(ValueError, match=message):
         Columns.fit(pd.DataFrame(training)).transform(pd.DataFrame(new))
+
+
+def test_a_category_that_sets_a_quantity_is_no_copy_of_it():
+    kind = np.arange(N) % 4
+    table = pd.DataFrame({"product": np.array([*"abcd"])[kind], "size": SIZE})
+    for prices in ([1.5, 9.99, 3.2, 20], [10, 20, 30, 50]):
+        assert ck.KernelRegressor().fit(table, np.take(prices, kind)).error_ < 1e-3
+    assert Columns.fit(table, kind).used == ["size"]
+    with pytest.raises(ValueError, match=r"no column is left.*keep"):
+        Columns.fit(table.assign(size=kind), kind)
+
+
+@pytest.mark.parametrize("labels", [np.arange(60) // 2 + 1, [f"c{row // 2}" for row in range(60)]])
+def test_the_label_itself_is_left_out_however_rare_its_classes(labels):
+    table = pd.DataFrame({"label": labels, "size": SIZE[:60]})
+    assert ck.KernelClassifier().fit(table, labels).columns_.used == ["size"]
+
+
+def test_nullable_types_keep_their_gaps_and_their_classes():
+    table = pd.DataFrame({"a": pd.array([1, None, 3], "Int64"), "b": [True, False, True]})
+    x = table.to_numpy()
+    assert Columns.fit(x).transform(x).tolist() == [[1, 1, 0], [2, 0, 1], [3, 1, 0]]
+    assert ck.KernelClassifier().fit(table, table["b"].astype("boolean")).classes_.dtype == bool
+    with pytest.raises(ValueError, match="row 1"):
+        ck.KernelClassifier().fit(table, pd.Series(["a", None, "b"], dtype="string"))
+
+
+def test_a_signal_keeps_its_blank_margins_and_loses_its_id():
+    x, kernel = (
+        np.pad(np.c_[SIZE, SIZE[::-1]], [(0, 0), (1, 2)]),
+        ck.Laplace(9).averaged(ck.Shifts()),
+    )
+    table, y = pd.DataFrame(x).assign(id=range(N)), np.sin(SIZE / 9)
+    curves = [ck.assess(kernel, each, y, [20, 40], repeats=2).curve.mean for each in (x, table)]
+    np.testing.assert_allclose(*curves)
+    np.testing.assert_allclose(
+        *(ck.KernelRegressor(kernel).fit(e, y).predict(e) for e in (x, table))
+    )
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        ["13/01/2020", *(f"{1 + row % 12}/{1 + row % 7}/2020" for row in range(1, N))],
+        ["many", *(str(row % 3) for row in range(1, N))],
+    ],
+)
+def test_a_split_that_lacks_the_one_telling_row_reads_the_column_as_the_table_does(column):
+    table = pd.DataFrame({"column": column, "size": SIZE})
+    found = ck.assess("laplace", table, 2 * SIZE, [40], test_size=150, repeats=4)
+    assert found.curve.mean[0] < found.baseline / 2
+
+
+def test_truths_and_times_of_day_are_saved(tmp_path):
+    table = pd.DataFrame(
+        {"open": SIZE > 50, "at": [f"{row % 24}:{row % 60:02}" for row in range(N)]}
+    )
+    model = ck.KernelRegressor().fit(table, SIZE)
+    model.save(tmp_path / "model.npz")
+    assert ck.load_model(tmp_path / "model.npz").columns_ == model.columns_

@@ -136,7 +136,7 @@ def test_no_default_device_no_global_state_and_no_tie_to_the_inputs():
         ([0, 1], [[0, 1], [1, 0]], "y must be a flat list of labels"),
         ([0, 1], [0, np.nan], "y has a NaN .* row 1"),
         ([0, 1], np.ma.array([0, 1], mask=[True, False]), "y has a NaN .* row 0"),
-        ([0, 1], ["a", None], "y must be a flat list of labels"),
+        ([0, 1], ["a", None], "y has a NaN .* row 1"),
         ([0, 1], [4, 4], "every label is 4"),
         ([0, 1, 2], [0.1, 0.2, 0.3], "KernelRidge"),
     ],
