@@ -146,10 +146,10 @@ def assess(
 
     What is not given is chosen by leave-one-out, without the test rows: the ``scaling`` and a
     named kernel's ``bandwidth`` once in each split, on up to 400 training points, and the ``ridge``
-    on each training set, or its first 600 points. Images, and kernels that are not isotropic, are
-    scaled only on request; unscaled, their bandwidth is the `median_distance` of x. Copies of a
-    row, exact or rounded, stay on one side of every split. Without copies, ``ridge=0`` and
-    ``scaling="none"`` give the `learning_curve` of the labels less their mean.
+    on each training set, or its first 600 points. Images, and kernels that tell the coordinates
+    apart, are scaled only on request; unscaled, their bandwidth is the `median_distance` of x.
+    Copies of a row, exact or rounded, stay on one side of every split. Without copies, ``ridge=0``
+    and ``scaling="none"`` give the `learning_curve` of the labels less their mean.
 
     By default a fifth of the points, and at most 1000, are for testing, and the sizes rise by
     factors of √2 to all the rest, or to 4096. The spectrum is that of at most 2000 points, and

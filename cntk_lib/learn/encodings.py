@@ -74,8 +74,9 @@ def as_hours(column: pd.Series) -> np.ndarray:
     """Hours since midnight, from times of day such as 9:30 or 21:30:05."""
 
     def hours(text: str) -> float:
-        parts = text.split(":") if _CLOCK.fullmatch(text) else [math.nan]
-        return sum(float(part) / 60**place for place, part in enumerate(parts))
+        if not _CLOCK.fullmatch(text):
+            return math.nan
+        return sum(float(part) / 60**place for place, part in enumerate(text.split(":")))
 
     text = as_text(column)
     return _checked(column, text, text.map(hours), "a time of day")

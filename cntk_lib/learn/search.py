@@ -23,6 +23,7 @@ from cntk_lib.core.inputs import (
 from cntk_lib.kernels.base import Kernel
 from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Gaussian, Isotropic, Laplace, ReluNTK, median_distance
+from cntk_lib.kernels.periodic import PeriodicLaplace
 from cntk_lib.learn.examples import Examples
 from cntk_lib.learn.risk import RidgePath, as_ridges
 from cntk_lib.learn.scaling import Scaling
@@ -57,8 +58,11 @@ def symmetric(kernel: str | Kernel, ndim: int = 2) -> bool:
 
     On data x of over two axes, such as images, every kernel is taken to.
     """
-    shifts = "conv-" in kernel if isinstance(kernel, str) else not isinstance(kernel, Isotropic)
-    return shifts or ndim > 2
+    if ndim > 2 or isinstance(kernel, PeriodicLaplace):  # whose period is the unit of length
+        return True
+    if isinstance(kernel, str):
+        return "conv-" in kernel
+    return not (kernel.invariant or isinstance(kernel, Isotropic))
 
 
 @dataclass(frozen=True)

@@ -238,7 +238,8 @@ class KernelClassifier(Classifier, TunedEstimator):
 
     It regresses on 1 for a row's class and 0 for the others. A softmax turns those values into
     probabilities, with the slope and offsets that best suit the leave-one-out predictions.
-    ``error_`` is the share of those that are wrong, and ``baseline_`` that of the commonest class.
+    ``error_`` is the share of those that are wrong, or that of chance if it is less, and
+    ``baseline_`` that of the commonest class.
 
     >>> x = np.r_[np.linspace(0, 1, 10), np.linspace(2, 3, 10)][:, None]
     >>> model = KernelClassifier().fit(x, ["low"] * 10 + ["high"] * 10)
@@ -263,8 +264,11 @@ class KernelClassifier(Classifier, TunedEstimator):
         seen = choice.examples.to(torch.device("cpu"))
         scores = seen.y - choice.residuals.cpu()
         slope, offsets = calibration(scores, seen.y, seen.weights)
-        right = seen.y.gather(1, (slope * scores + offsets).argmax(1, keepdim=True))[:, 0]
-        self.error_ = float(seen.mean(1 - right))
+        named = torch.eye(len(classes)).to(scores)[(slope * scores + offsets).argmax(1)]
+        # Leaving a row out tilts the fit against its class. With nothing to learn, that can make
+        # every row wrong, though on new rows the same answers would be as good as chance.
+        wrong = seen.mean(1 - (named * seen.y).sum(1))
+        self.error_ = float(min(wrong, 1 - seen.mean(named) @ seen.mean(seen.y)))
         self.baseline_ = float(1 - seen.mean(seen.y).max())
         self.classes_ = classes
         self.slope_, self.offsets_ = slope.to(home_of(x)), offsets.to(home_of(x))

@@ -171,3 +171,16 @@ def test_results_stay_on_the_inputs_device(cuda, tmp_path):
             assert found.device == model.dual_coef_.device == new.device
             np.testing.assert_allclose(found.cpu(), expected, rtol=1e-3)
         assert ck.KernelClassifier().fit(points, y > 0).predict(new).device == new.device
+
+
+def test_a_multiple_of_a_kernel_gets_its_columns_scaled_as_the_kernel_does():
+    x, y = load_wine(return_X_y=True)
+    plain, doubled = (ck.KernelClassifier(a * ck.Laplace(5)).fit(x, y) for a in (1, 2))
+    assert plain.error_ == doubled.error_ == ck.KernelClassifier(ck.Laplace(5)).fit(x, y).error_
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pure_noise_gets_the_error_of_chance(seed):
+    x, n = np.random.default_rng(seed).random((100, 3)), 100
+    error = ck.KernelClassifier().fit(x, np.arange(n) % 2).error_
+    assert error == pytest.approx(0.5, abs=3 * 0.5 / n**0.5)
