@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from cntk_lib import plot
-from cntk_lib.backends.torch.correlation import shift_indices
 from cntk_lib.core.inputs import Device, as_sizes, non_negative, positive, whole
 from cntk_lib.curve import Curve, Estimate
 from cntk_lib.data import generator, sample_fields, uniform_cube
@@ -25,6 +24,7 @@ from cntk_lib.kernels.groups import Shifts
 from cntk_lib.kernels.isotropic import Laplace, ReluNTK
 from cntk_lib.linalg.factors import warn_if_singular
 from cntk_lib.linalg.solvers import Cholesky
+from cntk_lib.maths.shifts import shift_indices
 from cntk_lib.nets.empirical import EmpiricalNTK
 from cntk_lib.nets.training import train
 from cntk_lib.studies.curves import only
