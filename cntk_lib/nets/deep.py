@@ -69,8 +69,11 @@ class Deep:
             choose.fused(lambda: self._lanes(pooled + 2 * maps), work, policy, *inputs) or 0
         )
         if self.lanes:
+            # A vector for each thread, as far as there is ample room for them.
+            counts = range(min(torch.get_num_threads(), self.lanes), 1, -1)
+            ample = (n for n in counts if policy.allows(4 * n * self.lanes * pooled, x.device))
             self.most_points = max(self.most_points, self.lanes)
-            self.most_pairs = max(self.most_pairs, self.lanes)
+            self.most_pairs = max(self.most_pairs, self.lanes * next(ample, 1))
             side = min(math.isqrt(_UPDATES_PER_TILE // updates), 1024)
             self.tile = self._whole_vectors(side) ** 2
         else:
