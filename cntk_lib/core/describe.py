@@ -67,6 +67,7 @@ def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
         case type() if not _is_installed(value):
             hidden = ("__", "_abc_")
             own = {k: v for k, v in vars(value).items() if callable(v) or not k.startswith(hidden)}
+            own.pop("__annotate_func__", None)  # since Python 3.14; it holds the whole class
             return [_name(value), digest(inner([value.__bases__, own]))]
         case type() | types.ModuleType() | types.FunctionType() | np.ufunc():
             return _name(value)

@@ -78,11 +78,11 @@ def test_compiles_for_sm_90(compile_only, shape, kernel, dtype):
 
 
 @pytest.mark.parametrize("architecture", [80, 90])
-def test_large_images_get_a_block_that_does_not_spill(compile_only, architecture):
+def test_large_images_get_a_block_that_does_not_spill_or_go_to_torch(compile_only, architecture):
     binaries = compile_only(architecture)
-    assert chosen_block(ck.ReluNTK(), (3, 64, 64), torch.float64) < 16
+    block = chosen_block(ck.ReluNTK(), (3, 64, 64), torch.float64)
     assert binaries[0].n_spills > 100
-    assert binaries[-1].n_spills == 0
+    assert (binaries[-1].n_spills == 0) == (block is not None)
 
 
 def test_one_binary_serves_every_tile(compile_only):

@@ -353,7 +353,11 @@ def closure():
         (lambda: nn.LazyLinear(1), "lazy"),
         (lambda: mlp().requires_grad_(False), "no parameter"),
         (closure, "closure"),
-        (lambda: torch.jit.script(mlp()), "TorchScript"),
+        pytest.param(
+            lambda: torch.jit.script(mlp()),
+            "TorchScript",
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torch dropped it"),
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
