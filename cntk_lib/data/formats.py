@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import io
-import json
 import re
 import unicodedata
 import warnings
@@ -34,14 +33,13 @@ def opening(path: Path, kind: str) -> Iterator[None]:
 
 def read_text(path: Path) -> str:
     limits.check_bytes(path.stat().st_size, path)
+    # Windows-1252 is what Excel saves as plain "CSV".
     data = path.read_bytes() or b"\n"
-    # JSON's rule tells the kinds of Unicode apart. Windows-1252 is what Excel saves as plain "CSV".
-    encodings = [json.detect_encoding(data), "cp1252"]
-    text = UnicodeDammit(data, user_encodings=encodings).unicode_markup or ""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     if "\0" in text:
         raise ValueError(
-            f"{path} holds NUL bytes: it is truncated, or binary data such as .xls. "
-            "Save a table as .xlsx or as CSV in UTF-8"
+            f"{path} holds NUL bytes: it is truncated, UTF-16 without a byte order mark, or "
+            "binary data such as .xls. Save a table as .xlsx or as CSV in UTF-8"
         )
     return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", text))
 

@@ -24,7 +24,6 @@ VARIANTS = {
     "grouped, French": GERMAN.replace("1200", "1\u202f200").replace("-2", "−2"),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
     "Windows-1252": GERMAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
