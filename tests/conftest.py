@@ -2,7 +2,7 @@ import matplotlib as mpl
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.gpu.pretend import GPU, any_gpu
+from tests.gpu.pretend import cuda as cuda
 
 mpl.use("Agg")
 settings.register_profile(
@@ -20,12 +20,6 @@ settings.load_profile("seeded")
 def _no_user_settings(monkeypatch):
     monkeypatch.delenv("CNTK_DATA", raising=False)
     monkeypatch.delenv("CNTK_SCALE", raising=False)
-
-
-@pytest.fixture
-def cuda():
-    with any_gpu():
-        yield GPU
 
 
 def pytest_addoption(parser):

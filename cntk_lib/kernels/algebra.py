@@ -10,6 +10,8 @@ from cntk_lib.core.policy import Policy
 from cntk_lib.core.tiles import Tiling
 from cntk_lib.kernels.base import Kernel, Wrap, as_kernel
 
+_FAINT = 1e-30  # if k(x, x) is zero at so small a point, that is underflow and not the kernel
+
 
 @dataclass
 class Entrywise(Kernel):
@@ -138,8 +140,12 @@ class Normalised(Entrywise):
         return torch.ones_like(blocks[0])  # it is asked only for the diagonal
 
     def tiling(self, x: Tensor, y: Tensor, policy: Policy) -> Tiling:
-        base, left = self.base.tiling(x, y, policy), self._inverse_lengths(x, policy)
+        left = self._inverse_lengths(x, policy)
         right = left if y is x else self._inverse_lengths(y, policy)
+        if left is None or right is None:
+            wide = x.double()
+            return self.tiling(wide, wide if y is x else y.double(), policy)
+        base = self.base.tiling(x, y, policy)
 
         def fill(out: Tensor, rows: slice, cols: slice) -> None:
             a, b = left[rows, None], right[cols]
@@ -147,6 +153,12 @@ class Normalised(Entrywise):
 
         return Tiling(fill, min(base.pairs, policy.batch(8 * x.element_size(), x.device)))
 
-    def _inverse_lengths(self, x: Tensor, policy: Policy) -> Tensor:
+    def _inverse_lengths(self, x: Tensor, policy: Policy) -> Tensor | None:
+        """None if float32 may have rounded some k(x, x) to zero."""
         squares = self.base.diagonal(x, policy)
+        sizes = x.detach()[squares < torch.finfo(x.dtype).tiny].flatten(1).abs().amax(1)
+        if x.dtype == torch.float32 and sizes.any():
+            return None
+        if ((sizes > 0) & (sizes < _FAINT)).any():
+            raise ValueError(f"k(x, x) underflows {x.dtype}: rescale the points")
         return squares.masked_fill(squares <= 0, torch.inf).rsqrt()

@@ -1,14 +1,7 @@
 """These tests use the real GPU, or else a pretend one. They need only the library and pytest."""
 
 import matplotlib as mpl
-import pytest
 
-from tests.gpu.pretend import GPU, any_gpu
+from tests.gpu.pretend import cuda as cuda
 
 mpl.use("Agg")
-
-
-@pytest.fixture
-def cuda():
-    with any_gpu():
-        yield GPU

@@ -9,6 +9,7 @@ import contextlib
 import math
 from unittest import mock
 
+import pytest
 import torch
 from torch import Tensor
 from torch._C import _functorch
@@ -167,6 +168,12 @@ def pretend_gpu(fused=False):
 def any_gpu():
     """The real one if there is one, which gives None; otherwise the pretend one."""
     return contextlib.nullcontext() if torch.cuda.is_available() else pretend_gpu()
+
+
+@pytest.fixture
+def cuda():
+    with any_gpu():
+        yield GPU
 
 
 def no_gpu():

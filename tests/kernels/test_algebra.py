@@ -101,6 +101,15 @@ def test_a_zero_vector_is_normalised_too():
     np.testing.assert_allclose(gram, [[1, 1, 0], [1, 1, 0], [0, 0, 1]])
 
 
+def test_faint_points_are_normalised_or_refused():
+    kernel = ck.ReluNTK().normalised()
+    found = kernel(X.float() * 1e-25)
+    assert found.dtype == torch.float32
+    np.testing.assert_allclose(found, kernel(X), atol=1e-5)
+    with pytest.raises(ValueError, match="underflows"):
+        kernel(X * 1e-200)
+
+
 def test_a_multiple_keeps_the_fused_path():
     with mock.patch.object(cpu, "patch_tiling", wraps=cpu.patch_tiling) as fused:
         (2 * ck.Laplace() + 1).convolutional(2)(X, fused=True)
